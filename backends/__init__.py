@@ -1,0 +1,50 @@
+"""The registry: the only place that imports a backend, and only on first use."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from trigrad.errors import BackendError, require
+from trigrad.text import listing, suggestion
+
+if TYPE_CHECKING:
+    from trigrad.interface import Backend
+
+# A backend has the name of the library that it needs, and of the extra that installs it.
+BACKENDS = {
+    "numpy": "numpy_backend:NumpyBackend",
+    "jax": "jax_backend:JaxBackend",
+    "torch": "torch_backend:TorchBackend",
+}
+
+
+def is_installed(name: str) -> bool:
+    """Whether the backend's library is there, without importing it."""
+    return find_spec(name) is not None
+
+
+def installed_backends() -> list[str]:
+    return [name for name in BACKENDS if is_installed(name)]
+
+
+def backend_class(name: str) -> type[Backend]:
+    if name not in BACKENDS:
+        raise BackendError(
+            f"There is no backend {name!r}; there are {listing(BACKENDS)}."
+            + suggestion(name, BACKENDS)
+        )
+    module, _, attribute = BACKENDS[name].partition(":")
+    found: type[Backend] = getattr(require(f"{__name__}.{module}", extra=name), attribute)
+    return found
+
+
+@cache
+def load_backend(name: str, device: str = "cpu", dtype: str = "float64") -> Backend:
+    """The backend as a value. A device that it lacks is an error, never a fallback."""
+    kind = backend_class(name)
+    devices = ["cpu"] if device == "cpu" else kind.devices()
+    if device not in devices and f"{device}:0" not in devices:
+        raise BackendError(f"{name} has no device {device!r} here; it has {listing(devices)}.")
+    return kind(device, dtype)

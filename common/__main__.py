@@ -1,0 +1,3 @@
+from trigrad.cli import main
+
+main(prog_name="trigrad")

@@ -1,0 +1,1 @@
+"""Differentiating unchanged NumPy code with JAX and PyTorch."""

@@ -1,0 +1,1 @@
+"""Running one problem on every backend and judging whether they agree."""

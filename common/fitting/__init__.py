@@ -1,0 +1,1 @@
+"""Fitting linear models: summaries, objectives, solvers and results."""

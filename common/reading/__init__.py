@@ -1,0 +1,1 @@
+"""Sources of rows: arrays, files, blocks and Dask collections."""

@@ -1,0 +1,1 @@
+"""Pictures of fits, descents, checks and timings."""

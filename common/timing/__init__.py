@@ -1,0 +1,1 @@
+"""Timing the backends, each in a process of its own."""

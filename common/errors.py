@@ -20,6 +20,13 @@ class InputError(TrigradError, ValueError):
 class BackendError(InputError):
     """A backend, device or extra is unknown, absent or out of memory."""
 
+    @classmethod
+    def out_of_memory(cls, backend: str, device: str) -> BackendError:
+        return cls(
+            f"{backend} ran out of memory on {device}. Pass the rows as a source of blocks, "
+            "use dtype float32, or choose another device."
+        )
+
 
 class DivergenceError(TrigradError):
     """The descent moved away from the optimum. `result` holds the run so far."""

@@ -1,0 +1,37 @@
+"""`trigrad predict`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import click
+
+from trigrad.cli.data_options import take_data_flags, writing_options
+from trigrad.reading.options import ReadOptions
+from trigrad.saving import atomic_output, check_output
+
+
+@click.command("predict")
+@click.argument("model_path", metavar="MODEL.json")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--output", "-o", metavar="OUT.csv", help="Write here, not to standard output.")
+@writing_options
+def command(model_path: str, files: tuple[str, ...], output: str | None, **flags: Any) -> None:
+    """Add a saved model's predictions to a table, as its last column.
+
+    FILE is CSV or other text, xlsx or Parquet; a folder or a glob of such parts; or - for
+    standard input. Columns are matched by name, and every row is kept.
+    """
+    from trigrad.fitting.model_file import load
+    from trigrad.reading.source import open_source
+    from trigrad.reports.predictions import write_predictions
+
+    model = load(model_path)
+    source = open_source(files, ReadOptions(**take_data_flags(flags)))
+    if output in (None, "-"):
+        write_predictions(model, source, sys.stdout.buffer)
+        return
+    check_output(output, [model_path, *source.paths])
+    with atomic_output(output) as stream:
+        write_predictions(model, source, stream)

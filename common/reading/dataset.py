@@ -1,0 +1,197 @@
+"""`trigrad.read`: from files to the rows of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trigrad.errors import InputError, notify
+from trigrad.interface import Block, Floats
+from trigrad.reading.arrays import ArrayRows
+from trigrad.reading.choosing import Chooser
+from trigrad.reading.columns import Category, Encoding, design
+from trigrad.reading.converting import Misfit, Tally, Usable, usable_rows
+from trigrad.reading.names import Wanted
+from trigrad.reading.options import ReadOptions
+from trigrad.reading.rows import BlockRows, ColumnsChanged, Rows
+from trigrad.reading.source import Source, open_source
+from trigrad.text import Printable, counted, listing, plain
+
+# Rows up to the first size are read at once; up to the second, held if a fit needs them again.
+SMALL_BYTES = 2**24
+HELD_BYTES = 2**28
+
+
+def read(
+    source: Any, target: str | int | None = None, features: Wanted | None = None, **options: Any
+) -> Dataset:
+    """Read a table for `trigrad.fit`.
+
+    `source` is a CSV, text, xlsx or Parquet file, a folder or glob of such parts, a list of
+    them, "-" for standard input, an open file or a data frame. A column is a name or, where no
+    column has that name, a number that counts from 1. The target defaults to the last column,
+    and the features to all others that are of use.
+
+    These are worked out from the file unless they are given: `separator`, `decimal` ("." or
+    ","), `dates` ("dmy", "mdy" or "ymd"), `encoding`, `header_row` (0 for none) and `sheet`.
+    `missing` lists more marks for no value, and `categorical` columns to read as categories.
+    """
+    return Dataset(open_source(source, ReadOptions(**options)), target, features)
+
+
+class Dataset(Printable):
+    """A table's usable rows. Those of a large one stay on disk until they are asked for.
+
+    Until it has been read through, a large table's `encoding` and `features` rest on its first
+    rows, and a category that comes later will add to them.
+    """
+
+    def __init__(self, source: Source, target: str | int | None, features: Wanted | None) -> None:
+        self._source = source
+        self._chooser = Chooser(source, target, features)
+        self.encoding: Encoding = self._chooser.choose()
+        self.tally: Tally | None = None  # of the first complete pass
+        self._held: Block | None = None
+        if self._size() <= SMALL_BYTES:
+            self._whole()
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files read, which no output may overwrite."""
+        return self._source.paths
+
+    @property
+    def target(self) -> str:
+        return self.encoding.target.name
+
+    @property
+    def features(self) -> list[str]:
+        return self.encoding.features
+
+    @property
+    def X(self) -> Floats:
+        return np.asarray(self._whole().X)
+
+    @property
+    def y(self) -> Floats:
+        return np.asarray(self._whole().y)
+
+    def __str__(self) -> str:
+        rows = f"about {counted(self._source.rows, 'row')}"
+        rows = counted(self.tally.used, "row") if self.tally else rows
+        return plain(f"{self._source.name}: {rows}, {self.target} on {listing(self.features)}")
+
+    def rows(self, once: bool = False) -> Rows:
+        """The rows to fit. `once` says that one pass is likely to do, so none need be held."""
+        if self._held is None and (once or self._size() > HELD_BYTES):
+            return BlockRows(self._blocks, self.features, self.target)
+        X, y, _, numbers = self._whole()
+        return ArrayRows(X, y, features=self.features, target=self.target, numbers=numbers)
+
+    def pieces(self) -> list[Piece]:
+        """The rows as pieces for other processes to read. Give their tallies to `conclude`."""
+        columns = [*self.encoding.columns, self.encoding.target]
+        texts = [column.name for column in columns if isinstance(column, Category)]
+        if self._chooser.survey.deepen(texts):
+            self.encoding = self._chooser.choose()
+        return [Piece(share, self.encoding) for share in self._source.shares()]
+
+    def reconsider(self, misfit: Misfit) -> None:
+        """Raise ColumnsChanged if a survey of all rows may make the cell fit, else the error."""
+        columns = [*self.encoding.columns, self.encoding.target]
+        if not self._chooser.survey.reconsider(misfit.column, columns):
+            raise InputError(str(misfit)) from None
+        self.encoding = self._chooser.choose()
+        raise ColumnsChanged from None
+
+    def conclude(self, tally: Tally) -> None:
+        """End a pass: give the notices, or raise ColumnsChanged if a category had no rows."""
+        if self.tally is not None:
+            return
+        if not tally.used:
+            raise InputError(
+                f"No row of {self._source.name} has every value. They lack one in {tally.where()}. "
+                "Choose other columns with --features."
+            )
+        if self._drop_unused_levels(tally):
+            raise ColumnsChanged
+        self.tally = tally
+        self._source.give_notices()
+        for notice in self._chooser.notices:
+            notify(notice)
+        if tally.dropped:
+            notify(
+                f"Dropped {tally.dropped:,} of {counted(tally.used + tally.dropped, 'row')} "
+                f"for lack of a value in {tally.where()}."
+            )
+
+    def _drop_unused_levels(self, tally: Tally) -> bool:
+        unused = [
+            (column.name, level)
+            for column in self.encoding.columns
+            if isinstance(column, Category)
+            for place, level in enumerate(column.levels)
+            if (column.name, place) not in tally.levels
+        ]
+        for name, level in unused:
+            self._chooser.unused.setdefault(name, set()).add(level)
+        if unused:
+            self.encoding = self._chooser.choose()
+        return bool(unused)
+
+    def _size(self) -> int:
+        return 8 * self._source.rows * (len(self.features) + 1)
+
+    def _pass(self) -> Iterator[Usable]:
+        piece = Piece(self._source, self.encoding)
+        try:
+            yield from piece.usable()
+        except Misfit as misfit:
+            self.reconsider(misfit)
+        self.conclude(piece.tally)
+
+    def _blocks(self) -> Iterator[Block]:
+        return (block for usable in self._pass() for block in usable.blocks(self.encoding))
+
+    def _whole(self) -> Block:
+        while self._held is None:
+            with suppress(ColumnsChanged):
+                self._held = _gathered(list(self._pass()), self.encoding)
+        return self._held
+
+
+@dataclass
+class Piece:
+    """Some of a dataset's rows. Calling it reads them; `tally` then tells what it met."""
+
+    source: Source
+    encoding: Encoding
+    tally: Tally = field(default_factory=Tally)
+
+    def __call__(self) -> Iterator[Block]:
+        return (block for usable in self.usable() for block in usable.blocks(self.encoding))
+
+    def usable(self) -> Iterator[Usable]:
+        self.tally = Tally()
+        names = [column.name for column in (*self.encoding.columns, self.encoding.target)]
+        for usable in self.source.map(partial(usable_rows, self.source, self.encoding), names):
+            self.tally += usable.tally
+            yield usable
+
+
+def _gathered(chunks: list[Usable], encoding: Encoding) -> Block:
+    numbers = np.concatenate([chunk.numbers for chunk in chunks])
+    X, y = np.empty((len(numbers), len(encoding.features)), order="F"), np.empty(len(numbers))
+    end = len(y)
+    while chunks:  # each is let go as soon as it is copied
+        *features, target = chunks.pop().columns
+        rows = slice(end - len(target), end)
+        design(encoding.columns, features, X[rows])
+        y[rows], end = target, rows.start
+    return Block(X, y, None, numbers)

@@ -1,0 +1,257 @@
+"""Text with a separator as a part. Arrow splits regular rows, and the csv module the rest."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain, islice, pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from trigrad.errors import InputError
+from trigrad.reading.cells import from_mask, from_texts, simplified, to_mask
+from trigrad.reading.files import File
+from trigrad.reading.layout import (
+    HEAD_ROWS,
+    Layout,
+    Row,
+    filled,
+    find_layout,
+    footer_length,
+    is_value,
+    skipped_notices,
+    usual_width,
+)
+from trigrad.reading.names import column_names
+from trigrad.reading.options import MAX_ROW_BYTES, ReadOptions
+from trigrad.reading.parts import Chunk, Loader, Numbers, Part
+from trigrad.reading.stretches import Stretches, count
+from trigrad.text import counted
+
+# How much more regular a table must look under each separator before it is believed.
+_HANDICAPS = {",": 0.0, "\t": 0.0, ";": 0.0, "|": 0.01, " ": 0.3}
+_STRETCH_BYTES = 2**21
+_FOOTER_BYTES = 2**14
+
+Record = tuple[int, list[str]]  # how many lines were read once this row was, and its cells
+
+
+def records(data: bytes, separator: str, strict: bool = False) -> Iterator[Record]:
+    text = (_squeezed(data) if separator == " " else data).decode(errors="replace")
+    if len(text) > csv.field_size_limit():
+        csv.field_size_limit(MAX_ROW_BYTES)
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return ((reader.line_num, row) for row in reader)
+
+
+def _squeezed(data: bytes) -> bytes:
+    """One space between the words of each line, and none at its ends."""
+    signs = np.frombuffer(data.replace(b"\t", b" ").replace(b"\r", b" "), np.uint8)
+    keep = signs != ord(" ")
+    keep[:-1] |= keep[1:] & (signs[1:] != ord("\n"))
+    return signs[keep].tobytes().replace(b"\n ", b"\n").removeprefix(b" ")
+
+
+def _first_rows(head: bytes, separator: str, most: int) -> list[list[str]]:
+    """One row for each line, so that an index into them is a number of lines."""
+    rows: list[list[str]] = []
+    for end, row in islice(records(head, separator), most):
+        rows += [[]] * (end - len(rows) - 1) + [row]
+    return rows
+
+
+def _find_separator(head: bytes) -> str:
+    if told := re.match(rb'"?sep=([,;|\t])', head):
+        return told[1].decode()
+    lines = head.splitlines(keepends=True)
+    sample = b"".join(lines[: max(5, 2**14 * len(lines) // (len(head) + 1))][:HEAD_ROWS])
+    # A separator that is absent stands for a file of one column.
+    candidates = [sign for sign in _HANDICAPS if sign.encode() in sample or sign == ";"]
+    return max(candidates, key=lambda sign: _regularity(sample, sign) - _HANDICAPS[sign])
+
+
+def _regularity(sample: bytes, separator: str) -> float:
+    """High where rows are equally wide, the cells are numbers, and a header is as wide."""
+    rows = [row for row in _first_rows(sample, separator, HEAD_ROWS) if filled(row)]
+    width = usual_width(rows)
+    table = [row[:50] for row in rows if len(row) == width]
+    if not table:
+        return 0
+    cells = [cell for row in table[-20:] for cell in row]
+    values = sum(len(cell) for cell in cells if is_value(cell)) / (sum(map(len, cells)) or 1)
+    has_header = not any(map(is_value, table[0]))
+    if width == 1:
+        return values * (1 + 0.5 * values) + 0.5 * has_header * (values > 0.5) - 0.05
+    return len(table) / len(rows) + 0.5 * values + 0.2 * has_header
+
+
+class DelimitedPart(Part):
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        self.name, self.names, self.rows = file.name, [], 0
+        self._stretches = Stretches(file, options.encoding)
+        most = HEAD_ROWS + (options.header_row or 0)
+        head = self._head(most)
+        self._separator = options.separator or _find_separator(head)
+        rows = _first_rows(head, self._separator, most)
+        layout = find_layout(self.name, rows, options.header_row)
+        if layout is None:
+            return
+        body = [row for row in rows[layout.start :] if filled(row)]
+        self.names, self.unnamed = column_names(self._header(layout, body), layout.width)
+        self.has_header, self.is_european = layout.header is not None, self._separator == ";"
+        self._start = layout.start
+        self._drops_empty_ends = self._separator != " " and _drops_empty_ends(body, len(self.names))
+        self._size = file.size * (4 if file.compression else 1)
+        self.rows = self._size * (count(head, "\n") + 1) // len(head)
+        self.notices = skipped_notices(self.name, rows, layout, [])
+
+    def _head(self, lines: int) -> bytes:
+        head = b""
+        with closing(self._stretches.read(2**16)) as stretches:
+            for data in stretches:
+                head += data
+                if count(head, "\n") >= (lines if len(head) < 2**20 else lines - HEAD_ROWS + 5):
+                    break
+        if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head[:4096])) > 40:
+            raise InputError(f"{self.name} is not text, Parquet or a workbook.")
+        if re.match(rb'\s*(\{\s*"|\[\s*[\[{]|<[!?a-zA-Z][^,;\t]*>\s*<|%PDF)', head):
+            raise InputError(f"{self.name} is JSON, markup or a document. Save the table as CSV.")
+        return head
+
+    @staticmethod
+    def _header(layout: Layout, body: Sequence[Row]) -> list[str] | None:
+        header, width = layout.header, layout.width
+        # R writes no header cell above the rows' names.
+        if header and len(header) == width - 1 and any(filled(row[width - 1 :]) for row in body):
+            firsts = [row[0] for row in body]
+            if len(set(firsts)) == len(firsts):
+                return ["", *header]
+        return header
+
+    def loaders(self, names: Sequence[str]) -> Iterator[Loader]:
+        line, skip = 1, self._start
+        size = max(_STRETCH_BYTES, min(2**13 * len(self.names), 2**26))
+        held = b""
+        for data, following in pairwise(chain(self._stretches.read(size), [b""])):
+            share, data = len(data) / self._size, held + data
+            held = data if 0 < len(following) < _FOOTER_BYTES else b""
+            if held:  # a footer must be seen whole
+                continue
+            if skip:
+                *above, data = (data + b"\n" * (count(data, "\n") < skip)).split(b"\n", skip)
+                line, skip = line + len(above), skip - len(above)
+            data = data if following else self._without_footer(data)
+            if data:
+                lines = count(data, "\n") + (not data.endswith(b"\n"))
+                yield partial(self._chunk, data, np.arange(line, line + lines), names), share
+                line += lines
+
+    def _without_footer(self, data: bytes) -> bytes:
+        lines = data.rstrip(b"\0\x1a").rsplit(b"\n", HEAD_ROWS)
+        tail = lines[1:] if len(lines) > HEAD_ROWS else lines
+        rows = [next(records(line, self._separator), (0, []))[1] for line in tail]
+        length = footer_length(rows, len(self.names))
+        if b"".join(tail[len(tail) - length :]).count(b'"') % 2:  # the end of a quoted cell
+            return data
+        notices = skipped_notices(self.name, [], Layout(None, 0, 0), rows[len(rows) - length :])
+        self.notices = list(dict.fromkeys([*self.notices, *notices]))
+        if length == len(tail) < len(lines):
+            return self._without_footer(lines[0])
+        return b"\n".join(lines[: len(lines) - length])
+
+    def _chunk(self, data: bytes, numbers: Numbers, names: Sequence[str]) -> Chunk:
+        if self._separator == " ":
+            data = _squeezed(data)
+        spaced_quote = b'"' in data and f'{self._separator} "'.encode() in data
+        chunk = None if spaced_quote else self._regular_chunk(data, numbers, names)
+        return chunk or self._irregular_chunk(data, int(numbers[0]), names)
+
+    def _regular_chunk(self, data: bytes, numbers: Numbers, names: Sequence[str]) -> Chunk | None:
+        """The chunk if each line is one row of the right width."""
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=self.names, use_threads=False, block_size=len(data) + 1
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    include_columns=names,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if len(table) != len(numbers):
+            return None
+        cells = dict(zip(names, map(simplified, table.columns), strict=True))
+        chunk = Chunk(self.name, cells, numbers)
+        return (
+            self._with_blanks(chunk, data) if all(c.null_count for c in cells.values()) else chunk
+        )
+
+    def _with_blanks(self, chunk: Chunk, data: bytes) -> Chunk:
+        """Drop empty lines, and mark the rows that are nothing but separators."""
+        lines = data.split(b"\n")
+        blank, keep = np.zeros(len(chunk.numbers), bool), np.ones(len(chunk.numbers), bool)
+        for index in np.flatnonzero(to_mask(next(iter(chunk.cells.values())).is_null())):
+            blank[index] = not lines[index].strip(f'{self._separator}" \r'.encode())
+            keep[index] = len(self.names) == 1 or bool(lines[index].strip(b"\r"))
+        cells = {name: column.filter(from_mask(keep)) for name, column in chunk.cells.items()}
+        return Chunk(self.name, cells, chunk.numbers[keep], blank[keep])
+
+    def _irregular_chunk(self, data: bytes, first: int, names: Sequence[str]) -> Chunk:
+        width, rows, numbers, read = len(self.names), [], [], 0
+        lines = data.splitlines(keepends=True)
+        for end, row in records(data, self._separator):
+            number, start, read = first + read, read, end
+            if end - start > 1:
+                self._check_quotes(b"".join(lines[start:end]), number)
+            if len(row) != width:
+                if not filled(row) or row[0].startswith("#"):
+                    continue
+                self._check_width(row, number)
+                row = (row + [""] * width)[:width]
+            rows.append(row)
+            numbers.append(number)
+        places = {name: place for place, name in enumerate(self.names)}
+        cells = {name: from_texts([row[places[name]] for row in rows]) for name in names}
+        blank = np.array([not "".join(row).strip() for row in rows], bool)
+        return Chunk(self.name, cells, np.array(numbers, np.int64), blank)
+
+    def _check_quotes(self, record: bytes, number: int) -> None:
+        """A quote that is never closed would swallow the rows below it."""
+        try:
+            list(records(record, self._separator, strict=True))
+        except csv.Error:
+            raise InputError(f"{self.name}, row {number}: a quote is not closed.") from None
+
+    def _check_width(self, row: Row, number: int) -> None:
+        width = len(self.names)
+        if len(row) > width:
+            fits = not filled(row[width:])
+            advice = "Put quotes around a cell that holds the separator, or give --separator."
+        else:
+            fits = self._drops_empty_ends or self.unnamed.issuperset(self.names[len(row) :])
+            advice = "The file may be cut short, or a cell left out."
+        if not fits:
+            raise InputError(
+                f"{self.name}, row {number}: {counted(len(row), 'cell')} where the table has "
+                f"{counted(width, 'column')}. {advice}"
+            )
+
+
+def _drops_empty_ends(rows: Sequence[Row], width: int) -> bool:
+    """Whether the writer left off the separators of empty cells at the ends of rows."""
+    short = sum(len(row) < width and not row[0].startswith("#") for row in rows[:-1])
+    return short > 1 and all(row[-1].strip() for row in rows)

@@ -1,0 +1,226 @@
+"""Where the table lies among a file's rows: below titles and a header, above totals and notes."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+from trigrad.errors import InputError
+from trigrad.reading.dates import is_date
+from trigrad.reading.names import quoted
+from trigrad.reading.numerals import NO_NUMBER, UNITS, is_number
+from trigrad.reading.options import MAX_COLUMNS
+from trigrad.text import counted
+
+Row = Sequence[str]
+
+HEAD_ROWS = 200  # the header is looked for, and the kinds of column judged, in this many rows
+_JUDGED_COLUMNS = 60
+_UNIT = re.compile(rf"(?i)[\[(].*[\])]|-|(?:{UNITS}|[nvajkl]|k?pa|bar|units?|count)(?:/\w+)?")
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|合计|总计|合計|итого):?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The header's cells, if there is one, and the index of the first row of data."""
+
+    header: list[str] | None
+    start: int
+    width: int
+    skipped: tuple[int, ...] = ()  # the indices of titles, notes and units above the data
+
+
+@lru_cache(maxsize=2**14)
+def is_value(cell: str) -> bool:
+    return is_number(cell) or is_date(cell.strip()) or cell.strip().lower() in ("inf", "-inf")
+
+
+def _is_word(cell: str) -> bool:
+    return cell.strip().lower() not in NO_NUMBER and not is_value(cell)
+
+
+def filled(row: Row) -> list[str]:
+    return [cell.strip() for cell in row if cell.strip()]
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The width of most rows; a wide row counts for more than a line of a title."""
+    counts = Counter(len(row) for row in rows if filled(row) and not row[0].startswith("#"))
+    return max(counts, key=lambda width: (counts[width] * min(width, 3), width), default=0)
+
+
+def find_layout(name: str, rows: Sequence[Row], header_row: int | None = None) -> Layout | None:
+    """Judge the first rows of a file. None if they hold nothing."""
+    width = usual_width(rows) or max((len(row) for row in rows if filled(row)), default=0)
+    if not width:
+        return None
+    if width > MAX_COLUMNS:
+        raise InputError(f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
+    if header_row is None:
+        header, start = _Head(name, rows, width).header_and_start()
+    elif header_row > len(rows) or (header_row and not filled(rows[header_row - 1])):
+        raise InputError(f"{name}: row {header_row} is empty, so it cannot be the header.")
+    else:
+        header, start = (header_row - 1 if header_row else None), header_row
+    above = () if header_row else (n for n in range(start) if n != header and filled(rows[n]))
+    names = None if header is None else _uncommented(rows[header], width)
+    return Layout(names, start, width, tuple(above))
+
+
+def _uncommented(row: Row, width: int) -> list[str]:
+    """NumPy writes '# ' before a header."""
+    if row and row[0].strip() == "#" and len(row) > width:
+        return list(row[1:])
+    return [re.sub(r"^# (?!of )", "", cell) if n == 0 else cell for n, cell in enumerate(row)]
+
+
+class _Head:
+    """The first rows of a file, and which columns hold numbers or dates further down."""
+
+    def __init__(self, name: str, rows: Sequence[Row], width: int) -> None:
+        self.name, self.rows, self.width = name, rows, width
+        full = [row for row in rows if len(row) == width and filled(row)] or [rows[-1]]
+        self.body = full[len(full) // 2 :][:30]
+        self.usually_filled = sorted(len(filled(row)) for row in self.body)[len(self.body) // 2]
+        ends = {*range(width)[:_JUDGED_COLUMNS], *range(width)[-_JUDGED_COLUMNS:]}
+        self.valued = [n for n in sorted(ends) if self._holds_values(n)]
+
+    def _holds_values(self, column: int) -> bool:
+        cells = [row[column] for row in self.body if column < len(row)]
+        return sum(map(is_value, cells)) >= max(1, sum(map(_is_word, cells)))
+
+    def header_and_start(self) -> tuple[int | None, int]:
+        """The indices of the header, if there is one, and of the first row of data."""
+        wide = [n for n, row in enumerate(self.rows) if self._spans_the_table(row)]
+        if not wide:
+            return None, 0
+        if not self.valued:
+            return wide[0], wide[0] + 1
+        # Details of an export can look like data, but end at an empty row above the header.
+        for n in wide[1:12]:
+            if not filled(self.rows[n - 1]) and self._names_every_value(self.rows[n]):
+                wide = wide[wide.index(n) :]
+                break
+        data = next((n for n in wide if self._is_data(self.rows[n])), len(self.rows))
+        above = [n for n in wide if n < data]
+        if not above:
+            return (data, data + 1) if self._are_numbered_names(data) else (None, self._top(data))
+        named = [n for n in above if not self._are_units(self.rows[n])] or above
+        header = max(named, key=lambda n: self._merit(self.rows[n]))
+        below = self.rows[header + 1 : header + 2]
+        return header, header + 1 + any(map(self._are_units, below))
+
+    def _top(self, data: int) -> int:
+        """Rows of data with many gaps may stand right above the first full one."""
+        while data and len(row := self.rows[data - 1]) == self.width and self._is_data(row):
+            data -= 1
+        return data
+
+    def _spans_the_table(self, row: Row) -> bool:
+        cells = _uncommented(row, self.width)
+        if row and row[0].startswith("#") and (len(cells) != self.width or ": " in " ".join(row)):
+            return False
+        if len(cells) < self.width - 1 or (row and re.match("```|sep=", row[0])):
+            return False
+        # One cell of two is a title, unless it is the name beside an unnamed index.
+        count = len(filled(cells)) + (len(cells) == self.width > 1 and not cells[0].strip())
+        return bool(filled(cells)) and (2 * count > self.usually_filled or self._is_data(row))
+
+    def _valued_cells(self, row: Row) -> list[str]:
+        return [row[n] for n in self.valued if n < len(row)]
+
+    def _is_data(self, row: Row) -> bool:
+        cells = self._valued_cells(row)
+        words, values = sum(map(_is_word, cells)), sum(map(is_value, cells))
+        if not words:
+            return (len(row) >= self.width and bool(values)) or self._are_gaps(row)
+        # 'about 12' is a slip among numbers, but 'price' is a name whatever stands beside it.
+        return bool(values) and all(re.search(r"\s\d|^\d", c) for c in cells if _is_word(c))
+
+    def _are_gaps(self, row: Row) -> bool:
+        return bool(filled(row)) and all(cell.lower() in NO_NUMBER - {"-"} for cell in filled(row))
+
+    def _names_every_value(self, row: Row) -> bool:
+        cells = filled(self._valued_cells(row))
+        return bool(cells) and all(map(_is_word, cells))
+
+    def _are_units(self, row: Row) -> bool:
+        cells = filled(self._valued_cells(row))
+        others = [cell for cell in filled(row) if not _UNIT.fullmatch(cell)]
+        if not cells or any(map(is_value, cells)) or (others and set(cells) == {"-"}):
+            return False
+        return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > len(cells)
+
+    def _merit(self, row: Row) -> int:
+        """A header has more distinct names than a row of groups or a 'Source:' line."""
+        names = {cell for cell in filled(row) if not cell.endswith(":") and cell[0] != "#"}
+        return len(names) + (not row[0].strip())
+
+    def _are_numbered_names(self, index: int) -> bool:
+        """Whether a row of numbers is a header: years in a run, or pandas's 0, 1, 2."""
+        cells = filled(self._valued_cells(self.rows[index]))[:_JUDGED_COLUMNS]
+        if len(cells) < 2 or not all(re.fullmatch("[0-9]{1,4}", cell) for cell in cells):
+            return False
+        first, steps = int(cells[0]), {int(b) - int(a) for a, b in pairwise(cells)}
+        below = self.rows[index + 1 :]
+        if 1800 < first < 2200 and steps in ({1}, {-1}, {5}, {10}):
+            later = [cell for row in below for cell in self._valued_cells(row)]
+            years = sum(bool(re.fullmatch(r"(18|19|20|21)\d\d", cell)) for cell in later)
+            return 4 * years < len(later)
+        if first or steps != {1}:
+            return False
+        if not self.rows[index][0].strip():
+            return True
+        decimals = all("." in cell for row in below for cell in filled(self._valued_cells(row)))
+        if decimals and len(cells) == 2 and len(below) > 10:
+            raise InputError(
+                f"{self.name}: row {index + 1} could be data, or a header that numbers the "
+                f"columns. Say which with --header-row 0 (there is none) or "
+                f"--header-row {index + 1}."
+            )
+        return len(cells) > 2 and bool(below) and (decimals or len(cells) > 7)
+
+
+def footer_length(rows: Sequence[Row], width: int) -> int:
+    """How many of a file's last rows are empty, notes or a total, and so no part of the table."""
+    end = len(rows)
+    while end and (not filled(rows[end - 1]) or _is_note(rows[:end], width)):
+        end -= 1
+    totals = [n for n, row in enumerate(rows[:end]) if any(map(_TOTAL.fullmatch, filled(row)[:1]))]
+    if totals == [end - 1] and end > 1:
+        return len(rows) - end + 1 + footer_length(rows[: end - 1], width)
+    return len(rows) - end
+
+
+def _is_note(rows: Sequence[Row], width: int) -> bool:
+    """Whether the last row is a line of prose: marked as one, or set off from the table."""
+    *above, row = rows
+    if row[0].startswith("```") or row[0].strip() == "\x1a":
+        return True
+    if row[0].startswith("# "):
+        return True
+    if width == 1 or len(filled(row)) > 1 or not _is_word(filled(row)[0]):
+        return False
+    while above and len(filled(above[-1])) == 1:
+        above.pop()
+    is_prose = len(row) < width and " " in filled(row)[0]
+    return is_prose or (bool(above) and not filled(above[-1]))
+
+
+def skipped_notices(
+    name: str, head: Sequence[Row], layout: Layout, footer: Sequence[Row]
+) -> list[str]:
+    sides = {
+        "above": [head[index] for index in layout.skipped],
+        "below": [row for row in footer if filled(row)],
+    }
+    return [
+        f"{name}: skipped {counted(len(rows), 'row')} {side} the data, "
+        f"from {quoted(' '.join(filled(rows[0])))}."
+        for side, rows in sides.items()
+        if rows
+    ]

@@ -1,0 +1,137 @@
+"""What a column holds, as counts that add up from chunk to chunk."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trigrad.reading.cells import Cells, as_text, from_mask, is_text, joined, matching
+from trigrad.reading.columns import label_key
+from trigrad.reading.dates import parse_dates
+from trigrad.reading.names import tidy_label
+from trigrad.reading.numerals import (
+    AMBIGUOUS,
+    SPELLINGS,
+    cast_numbers,
+    commonest_unit,
+    normalised,
+    without_blanks,
+    without_unit,
+)
+from trigrad.reading.options import MAX_CATEGORIES
+
+Kind = Literal["empty", "number", "date", "text"]
+
+_MOST_SPELLINGS = 4 * MAX_CATEGORIES
+_FEW_WORDS = 5
+
+
+@dataclass
+class Profile:
+    """`counts` has the cells that are "filled", a "number" or a "date", and those that show how
+    the column is written: they can be read only with "." or "," as the decimal mark, or only as
+    "dmy" or "mdy". Numbers that read differently with each mark are "ambiguous".
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    units: Counter[str] = field(default_factory=Counter)
+    words: set[str] = field(default_factory=set)  # a few cells that are neither number nor date
+    texts: Counter[str] | None = field(default_factory=Counter)  # None if there are too many
+
+    def __add__(self, other: Profile) -> Profile:
+        texts = None if self.texts is None or other.texts is None else self.texts + other.texts
+        return Profile(
+            self.counts + other.counts,
+            self.units + other.units,
+            set(sorted(self.words | other.words)[: _FEW_WORDS + 1]),
+            texts if texts is not None and len(texts) <= _MOST_SPELLINGS else None,
+        )
+
+    @property
+    def kind(self) -> Kind:
+        """Words among numbers or dates are slips if they are rare, or are the same few."""
+        if not self.counts["filled"]:
+            return "empty"
+        kind: Kind = "date" if self.counts["date"] > self.counts["number"] else "number"
+        enough = 0.25 if len(self.words) <= _FEW_WORDS else 0.9
+        return kind if self.counts[kind] >= enough * self.counts["filled"] else "text"
+
+    def shown(self, *ways: str) -> str | None:
+        """The way of writing that most cells show, if any does."""
+        best = max(ways, key=self.counts.__getitem__)
+        return best if self.counts[best] else None
+
+    @cached_property
+    def spellings(self) -> dict[str, list[str]]:
+        """Each category's spellings, the commonest first."""
+        spellings: dict[str, list[str]] = {}
+        for text, _ in sorted((self.texts or {}).items(), key=lambda item: (-item[1], item[0])):
+            spellings.setdefault(label_key(text), []).append(tidy_label(text))
+        return spellings
+
+
+def profile(cells: Cells, as_labels: bool = False) -> Profile:
+    """Distinct texts are kept where there are words among them, or with `as_labels`."""
+    result = _text_profile(cells) if is_text(cells) else _typed_profile(cells)
+    if as_labels or result.words:
+        counted = pc.value_counts(as_text(cells).drop_null())
+        if len(counted) > _MOST_SPELLINGS:
+            result.texts = None
+        else:
+            texts, counts = (each.to_pylist() for each in counted.flatten())
+            result.texts = Counter(dict(zip(texts, counts, strict=True)))
+    else:
+        result.counts["unlabelled"] = result.counts["filled"]
+    return result
+
+
+def _typed_profile(cells: Cells) -> Profile:
+    filled = len(cells) - cells.null_count
+    kind = "date" if pa.types.is_temporal(cells.type) else "number"
+    return Profile(Counter({"filled": filled, kind: filled}))
+
+
+def _text_profile(cells: Cells) -> Profile:
+    if cast_numbers(cells) is not None:
+        return _plain_profile(cells.drop_null())
+    cells = without_blanks(cells).drop_null()
+    bare = normalised(cells)
+    unit = commonest_unit(bare)
+    bare = without_unit(bare, unit)
+    point, comma = (matching(bare, SPELLINGS[marks]) for marks in (".,", ",."))
+    rest = cells.filter(from_mask(~(point | comma)))
+    day_first, month_first, year_first = (
+        ~np.isnan(parse_dates(rest, order)[0]) for order in ("dmy", "mdy", "ymd")
+    )
+    dates = day_first | month_first | year_first
+    flags = {
+        "number": point | comma,
+        ".": point & ~comma,
+        ",": comma & ~point,
+        "ambiguous": point & comma & matching(bare, "[.,]"),
+        "date": dates,
+        "dmy": day_first & ~month_first,
+        "mdy": month_first & ~day_first,
+        "ymd": year_first & ~day_first & ~month_first,
+    }
+    counts = Counter({name: int(flag.sum()) for name, flag in flags.items()}, filled=len(cells))
+    words = pc.unique(rest.filter(from_mask(~dates)))[: _FEW_WORDS + 1].to_pylist()
+    return Profile(counts, Counter({unit: counts["number"]}), set(words))
+
+
+def _plain_profile(cells: Cells) -> Profile:
+    """The quick way, for numbers as programs write them."""
+    counts = Counter(filled=len(cells), number=len(cells))
+    if b"." in joined(cells):
+        shows_point = any(
+            (matching(some, r"\.") & ~matching(some, AMBIGUOUS)).any()
+            for some in (cells[:32], cells)
+        )
+        counts["." if shows_point else "ambiguous"] = len(cells)
+    return Profile(counts, Counter({"": len(cells)}))

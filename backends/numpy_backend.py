@@ -72,7 +72,7 @@ class NumpyBackend:
         rows, width = block.X.shape
         if rows * width <= _TINY:
             with np.errstate(all="ignore"):
-                design = block.on_host().design(shift, self.dtype)
+                design = block.design(shift, self.dtype)
                 return np.asarray(np.dot(design.T, design), np.float64)
         X = _Shifted.of(block.X, shift[:-1], self.dtype)
 
@@ -176,6 +176,3 @@ class _Shifted:
         chunk = self.X[rows]
         shift = self._tile[: len(chunk)] if len(chunk) <= len(self._tile) else self.shift
         return np.subtract(chunk, shift, out=np.empty_like(chunk, self.dtype))
-
-    def __array__(self, dtype: None = None, copy: None = None) -> Array:
-        return self[:]

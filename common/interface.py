@@ -38,7 +38,7 @@ class Block(NamedTuple):
         return Block(*(None if field is None else field[rows] for field in self))
 
     def on_host(self) -> Block:
-        return Block(*map(to_host, self[:3]), self.numbers)
+        return Block(*[to_host(part) if hasattr(part, "__dlpack__") else part for part in self])
 
     def design(self, shift: Floats, dtype: str = "float64") -> Floats:
         """The matrix √weight · [1, X - shift, y - shift] of a block on the host."""

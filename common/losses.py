@@ -11,6 +11,7 @@ import numpy as np
 from trigrad.interface import Array, Floats
 
 LOSSES: dict[str, type[Loss]] = {}
+_TINY = 1e-12  # stands in for a prediction whose score would be infinite
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Loss:
     @staticmethod
     def predict(z: Floats) -> Floats:
         return z
+
+    @staticmethod
+    def score(prediction: float) -> float:
+        """The inverse of `predict`."""
+        return prediction
 
 
 class Squared(Loss):
@@ -88,6 +94,10 @@ class Logistic(Loss):
     def predict(z: Floats) -> Floats:
         return np.exp(-np.logaddexp(0, -z))
 
+    @staticmethod
+    def score(prediction: float) -> float:
+        return math.log(max(prediction, _TINY) / max(1 - prediction, _TINY))
+
 
 class Poisson(Loss):
     name = "poisson"
@@ -103,6 +113,10 @@ class Poisson(Loss):
     @staticmethod
     def predict(z: Floats) -> Floats:
         return np.exp(z)
+
+    @staticmethod
+    def score(prediction: float) -> float:
+        return math.log(prediction or _TINY)
 
 
 def _x_log_x(x: Floats) -> Floats:

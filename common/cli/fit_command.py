@@ -1,0 +1,39 @@
+"""trigrad fit"""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+import trigrad
+from trigrad.cli.data_options import data_options, read_dataset
+from trigrad.cli.fit_options import fit_flags
+from trigrad.cli.output import answer, json_option
+
+
+@click.command("fit")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@data_options
+@fit_flags()
+@click.option("--scheduler", metavar="ADDRESS", help="Read and fit on this Dask cluster.")
+@click.option("--plot", metavar="OUT.png", help="Draw the fit.")
+@json_option
+def command(
+    files: tuple[str, ...], scheduler: str | None, plot: str | None, as_json: bool, **flags: Any
+) -> None:
+    """Fit a linear model to a file, a folder or a glob; - is standard input."""
+    dataset = read_dataset(files, flags)
+    with ExitStack() as stack:
+        source: Any = dataset
+        if scheduler:
+            from trigrad.reading.cluster import on_cluster
+
+            source = stack.enter_context(on_cluster(dataset, scheduler))
+        result = trigrad.fit(source, **flags)
+    if plot:
+        from trigrad.reports import figures, fit_plots
+
+        figures.save(fit_plots.fit(result, dataset), plot)
+    answer(result, as_json, result.succeeded)

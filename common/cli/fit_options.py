@@ -1,0 +1,42 @@
+"""The options of `trigrad.fit` as flags."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from trigrad.options import OPTIONS
+
+
+def fit_flags(*names: str, without: tuple[str, ...] = ()) -> Callable[[Any], Any]:
+    """Flags for the named options, or for all. One that is not typed arrives as None."""
+
+    def add(command: Any) -> Any:
+        for name in reversed(names or tuple(OPTIONS)):
+            if name not in without and (flag := _flag(name)):
+                command = flag(command)
+        return command
+
+    return add
+
+
+def _flag(name: str) -> Callable[[Any], Any] | None:
+    option, flag = OPTIONS[name], "--" + name.replace("_", "-")
+    kind, meaning = option.metadata["kind"], option.metadata["meaning"]
+    if name == "init":
+        return click.option(flag, metavar="B,W,...", callback=_numbers, help=meaning)
+    if kind is None:
+        return None
+    if kind.convert is bool:
+        both = f"{flag}/--no-{flag[2:]}"
+        return click.option(both, default=None, help=f"{meaning} [default: yes]")
+    if option.default is not None:
+        meaning += f" [default: {option.default}]"
+    choices = f"[{'|'.join(kind.choices)}]" if kind.choices else None
+    return click.option(flag, type=kind.convert, metavar=choices, help=meaning)
+
+
+def _numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    return text and [click.FLOAT.convert(word, parameter, context) for word in text.split(",")]

@@ -1,0 +1,231 @@
+"""What a solver sees: a value, a gradient and a curvature at any position."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from trigrad.fitting.factor import EPSILON, Factor, Request, factorize
+from trigrad.fitting.summary import Gram
+from trigrad.interface import Backend, Block, Floats, Frame, State, Step
+from trigrad.options import Options
+from trigrad.reading.rows import Parts, Rows
+
+# Added to every row's second derivative, so that a flat stretch still has a Newton step.
+LEAST_DAMPING = 1e-16
+# A run on a device cannot be interrupted, so it handles this many numbers at most.
+_ELEMENTS_PER_RUN = 50_000_000
+# Columns whose means are further from zero than this, in deviations, are centred on loading.
+_HARMLESS_OFFSET = {"float64": 100, "float32": 2}
+
+
+class Objective(Protocol):
+    eps: float  # of the precision that it computes in
+
+    def evaluate(self, position: Floats) -> tuple[float, Floats]: ...
+
+    def curvature(self, position: Floats, damping: float = LEAST_DAMPING) -> Curvature | None:
+        """None if it is not known."""
+
+    def errors(self, positions: Floats, optimum: Floats, value: float) -> Floats:
+        """Each position's relative distance from the optimum, beyond what rounding explains."""
+
+    def falls_forever(self, position: Floats, value: float, direction: Floats) -> bool:
+        """Whether the optimum is at infinity in this direction."""
+
+
+@dataclass
+class Curvature:
+    """A Hessian, as the factor of rows weighted by their second derivatives."""
+
+    factor: Factor
+    frame: Frame
+    mean: Floats  # of the weighted columns, measured from the frame's centre
+    damping: float
+    penalised: bool
+
+    @property
+    def share(self) -> float:
+        return float(self.factor.weight * self.frame.share)
+
+    def solve(self, gradient: Floats) -> Floats:
+        stretch = self.frame.stretch
+        scale = np.divide(1, stretch[1:], out=np.zeros(len(self.mean)), where=stretch[1:] > 0)
+        slopes = self.factor.solve(gradient[1:] * scale - self.mean * gradient[0])
+        level = (gradient[0] - self.mean @ slopes) * stretch[0]
+        return np.append(level, slopes * scale) / self.share
+
+    @cached_property
+    def root(self) -> Floats:
+        """Rows whose products are the Hessian, less any penalty that the factor left out."""
+        factor = self.factor
+        columns = factor.root[:, :-1] if not factor.by_cholesky else self._cholesky_columns()
+        rows = np.zeros((len(columns) + 1, len(self.mean) + 1))
+        rows[0, 0], rows[0, 1:], rows[1:, 1:] = 1, self.mean, columns
+        stretched: Floats = rows * self.frame.stretch * math.sqrt(self.share)
+        return stretched
+
+    @cached_property
+    def matrix(self) -> Floats:
+        missing = self.frame.penalty * (not self.factor.by_cholesky)
+        matrix: Floats = self.root.T @ self.root + np.diag(missing)
+        return matrix
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The smallest and the largest eigenvalue; bounds on them for more columns than rows."""
+        if len(self.root) < self.root.shape[1]:
+            return 0.0, float(np.linalg.norm(self.root, 2) ** 2 + self.frame.penalty.max())
+        free = self.frame.stretch > 0
+        values = np.linalg.eigvalsh(self.matrix[np.ix_(free, free)]) if free.any() else [1.0]
+        return float(values[0]), float(values[-1])
+
+    def _cholesky_columns(self) -> Floats:
+        # The whitener's diagonal is 1 / (root's diagonal · scale), ridge included.
+        with np.errstate(divide="ignore"):
+            scale = 1 / (self.factor.whitener.diagonal() * self.factor.root.diagonal())
+        columns: Floats = self.factor.root.T * np.where(np.isfinite(scale), scale, 0)
+        return columns
+
+
+class RowsObjective:
+    """A built-in loss over rows, on a backend, in the coordinates that the options ask for.
+
+    `survey` describes the columns. It may come from a sample, so `weight` is given apart.
+    """
+
+    shortest_run = 1
+
+    def __init__(
+        self, rows: Rows, backend: Backend, options: Options, survey: Factor, weight: float
+    ) -> None:
+        self.backend, self.loss, self.eps = backend, options.loss_function, EPSILON[backend.dtype]
+        self._options, self._weight = options, weight
+        self._mean, self._spread = survey.centre[:-1], survey.spread[:-1]
+        self._centre = self._mean if options.scale else np.zeros_like(self._mean)
+        far = (np.abs(self._mean) > _HARMLESS_OFFSET[backend.dtype] * self._spread).any()
+        self._shift = self._mean if far else np.zeros_like(self._mean)
+        self.rows = self._loaded(rows, self._shift if far else None)
+
+        stretch = np.ones(len(self._mean) + 1)
+        if options.scale:
+            stretch[1:] = 1 / np.where(self._spread > 0, self._spread, np.inf)
+        stretch[0] = options.intercept
+        first = np.eye(1, len(stretch))[0]
+        penalty = options.l2 * stretch * stretch * (1 - first) if options.l2 else 0 * first
+        offset = np.append(0.0, self._centre - self._shift)
+        self.frame = Frame(stretch, offset, first, penalty, 1 / weight)
+
+        # Rows that are read afresh on each pass give Newton's Hessian in that same pass.
+        self.curvature_is_free = rows.whole is None and options.solver == "newton"
+        self._gram_at: tuple[Floats, Gram] | None = None
+        self._latest: tuple[Floats, Curvature] | None = None
+
+    def _loaded(self, rows: Rows, shift: Floats | None) -> Rows:
+        backend = self.backend
+        return rows.mapped(lambda block: backend.load(block, shift))
+
+    @property
+    def longest_run(self) -> int:
+        if self.rows.whole is None:
+            return 1
+        rows, width = self.rows.whole.X.shape
+        budget = _ELEMENTS_PER_RUN * (1 if self.backend.device == "cpu" else 100)
+        return int(min(1024, max(1, budget // (rows * (width + 16)))))
+
+    @np.errstate(all="ignore")
+    def evaluate(self, position: Floats) -> tuple[float, Floats]:
+        value, gradient = self.frame.evaluate(self._sums, position)
+        return float(value), gradient
+
+    def _sums(self, params: Floats) -> tuple[float, Floats]:
+        backend, loss, inside = self.backend, self.loss, self._inside
+        fused = self.curvature_is_free
+
+        def task(block: Block) -> Parts:
+            sums = backend.value_and_grad(block, loss, params)
+            if not fused:
+                return Parts(sums)
+            weighted = backend.reweigh(block, loss, params, LEAST_DAMPING)
+            return Parts([*sums, Gram.of(backend, weighted, inside)])
+
+        value, gradient, *gram = self.rows.total(task)
+        self._gram_at = (params, gram[0]) if gram else None
+        return value, gradient
+
+    @property
+    def _inside(self) -> Floats:
+        return np.append(self._mean - self._shift, 0.0)
+
+    def curvature(self, position: Floats, damping: float = LEAST_DAMPING) -> Curvature:
+        if self._latest and self._latest[1].damping == damping:
+            if self.loss.constant_curvature or np.array_equal(self._latest[0], position):
+                return self._latest[1]
+        backend, loss, params = self.backend, self.loss, self.frame.to_params(position)
+        known = (
+            self._gram_at and damping == LEAST_DAMPING and np.array_equal(self._gram_at[0], params)
+        )
+        weighted = self.rows.mapped(lambda block: backend.reweigh(block, loss, params, damping))
+        options, taken_off = self._options, np.append(self._shift, 0.0)
+        request = Request(options.intercept, options.l2, self._weight, self._inside, taken_off)
+        factor = factorize(
+            weighted, backend, request, self._gram_at[1] if known and self._gram_at else None
+        )
+        mean = (factor.shift[:-1] - self._centre) + factor.mean[:-1]
+        self._latest = position, Curvature(factor, self.frame, mean, damping, options.l2 > 0)
+        return self._latest[1]
+
+    def repeat(self, step: Step[State], state: Any, count: int) -> tuple[State, Floats, Floats]:
+        """`count` steps, with each one's value and position."""
+        values, positions = [], []
+        for done in range(0, count, self.longest_run):
+            if self.rows.whole is None:
+                state = step(self.evaluate, state)
+                trace = np.array([state.value]), state.position[None]
+            else:
+                length = min(self.longest_run, count - done)
+                state, *trace = self.backend.repeat(
+                    step, state, length, self.rows.whole, self.loss, self.frame
+                )
+            values.append(trace[0])
+            positions.append(trace[1])
+        return state, np.concatenate(values), np.concatenate(positions)
+
+    def to_data_units(self, positions: Floats) -> Floats:
+        params: Floats = positions * self.frame.stretch
+        params[..., 0] -= params[..., 1:] @ self._centre
+        return params
+
+    def from_data_units(self, params: Floats) -> Floats:
+        stretch = self.frame.stretch
+        centred = np.append(params[0] + self._centre @ params[1:], params[1:])
+        position: Floats = np.divide(centred, stretch, out=0 * centred, where=stretch > 0)
+        return position
+
+    def errors(self, positions: Floats, optimum: Floats, value: float) -> Floats:
+        # Slopes are judged apart from the level, which a large mean of y would let hide them.
+        level, slopes = self._sizes(optimum)
+        level_gap, slopes_gap = self._sizes(positions - optimum)
+        noise = self.eps * (level + 16 * math.sqrt(abs(value))) + 1e-150
+        worst: Floats = np.maximum(
+            np.maximum(slopes_gap - noise, 0) / (slopes + noise),
+            np.maximum(level_gap - noise, 0) / (level + slopes + noise),
+        )
+        return worst
+
+    def _sizes(self, positions: Floats) -> tuple[Any, Any]:
+        """The size of the score at the columns' means, and of the standardised slopes."""
+        params = positions * self.frame.stretch
+        level = params[..., 0] + params[..., 1:] @ (self._mean - self._centre)
+        return np.abs(level), np.linalg.norm(params[..., 1:] * self._spread, axis=-1)
+
+    def falls_forever(self, position: Floats, value: float, direction: Floats) -> bool:
+        # A convex loss that is no higher far beyond here has no minimum on the way.
+        if self.loss.link is None or not (length := sum(self._sizes(direction))):
+            return False
+        reach = 100 * (1 + sum(self._sizes(position))) / length
+        return self.evaluate(position + reach * direction)[0] <= value + 16 * self.eps * abs(value)

@@ -1,0 +1,155 @@
+"""Setting up an iterative fit: its objective, its solver and its starting point."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from trigrad.errors import InputError
+from trigrad.fitting.compression import CompressedObjective
+from trigrad.fitting.factor import EPSILON, Factor, Request, factorize
+from trigrad.fitting.iteration import Goal, NotFiniteAtStart, Run, minimize
+from trigrad.fitting.objective import Curvature, RowsObjective
+from trigrad.fitting.solvers import GradientDescent, LbfgsSolver, NewtonSolver, Solver
+from trigrad.fitting.summary import Gram, refuse_nonfinite
+from trigrad.fitting.targets import Targets
+from trigrad.interface import Backend, Block, Floats, to_host
+from trigrad.options import Options
+from trigrad.reading.rows import HeldRows, Parts, Rows
+from trigrad.text import counted
+
+
+@dataclass
+class Problem:
+    rows: Rows
+    options: Options
+    survey: Factor
+    objective: RowsObjective
+    start: Floats
+    targets: Targets | None = None  # not needed by squared losses
+    curvature: Curvature | None = None  # near the start, if one is at hand
+
+    def solver(self) -> Solver:
+        options = self.options
+        if options.solver == "gd":
+            watched = options.tol != 0 or options.target_loss is not None
+            return GradientDescent(self.objective, options.learning_rate, options.momentum, watched)
+        if options.solver == "lbfgs":
+            return LbfgsSolver(self.objective)
+        return NewtonSolver(self.objective, self.curvature)
+
+    def run(self) -> Run:
+        options = self.options
+        goal = Goal(options.tol, options.max_steps, options.target_loss)
+        try:
+            run = minimize(self.objective, self.solver(), self.start, goal)
+        except NotFiniteAtStart:
+            refuse_nonfinite(self.rows)
+            raise
+        slow = (
+            options.solver != "newton" and options.tol != 0 and run.stop in ("max_steps", "stalled")
+        )
+        if slow and self.objective.loss.link:
+            # First-order methods creep too slowly to tell a far optimum from none; Newton can.
+            ahead = minimize(
+                self.objective, NewtonSolver(self.objective), run.positions[-1], Goal()
+            )
+            if ahead.stop == "separated":
+                return run._replace(stop="separated")
+        return run
+
+
+def prepare(rows: Rows, backend: Backend, options: Options) -> Problem:
+    loss = options.loss_function
+    if loss.constant_curvature:
+        return _quadratic(rows, backend, options)
+
+    free_start = not options.chose_solver and options.solver == "newton" and options.init is None
+    if rows.whole is None:
+
+        def first_pass(block: Block) -> Parts:
+            return Parts([Targets.of(block, loss), Gram.of(backend, block)])
+
+        targets, gram = rows.total(first_pass)
+    else:
+        targets, gram = Targets.of(rows.whole, loss), None
+        if free_start and (problem := _from_sample(rows, backend, options, targets)):
+            return problem
+    survey = factorize(rows, backend, Request(options.intercept), gram)
+    objective = RowsObjective(rows, backend, options, survey, targets.weight)
+    params = _good_start(survey, options) if free_start else _given_start(survey, options)
+    return Problem(rows, options, survey, objective, objective.from_data_units(params), targets)
+
+
+def _quadratic(rows: Rows, backend: Backend, options: Options) -> Problem:
+    shape = None if rows.whole is None else rows.whole.X.shape
+    if options.compress and (shape is None or shape[0] > 2 * shape[1] or shape[1] < 16):
+        # The summary stands in for the rows, so it must be as good as the tolerance.
+        faithful = Request(options.intercept, tolerable=max(1e-10, 1e3 * EPSILON[backend.dtype]))
+        survey = factorize(rows, backend, faithful)
+        if (
+            survey.by_cholesky
+            and survey.unexplained() < survey.spread[-1] ** 2 * 1e9 * survey.rounding
+        ):
+            survey = factorize(rows, backend, faithful._replace(tolerable=0))
+        objective: RowsObjective = CompressedObjective(backend, options, survey)
+    else:
+        survey = factorize(rows, backend, Request(options.intercept))
+        objective = RowsObjective(rows, backend, options, survey, survey.weight)
+    start = objective.from_data_units(_given_start(survey, options))
+    return Problem(rows, options, survey, objective, start)
+
+
+def _from_sample(
+    rows: Rows, backend: Backend, options: Options, targets: Targets
+) -> Problem | None:
+    """Fit every k-th row first. Its optimum and Hessian leave few passes over all the rows."""
+    assert rows.whole is not None
+    count, width = rows.whole.X.shape
+    stride = count // max(count // 16, 120 * width, 2000) | 1  # odd: alternating rows are common
+    if stride < 5:
+        return None
+    thinned = rows.whole.take(slice(None, None, stride)).on_host()
+    sample = HeldRows(Block(*(part if part is None else part.copy() for part in thinned[:3])))
+    try:
+        survey = factorize(sample, backend, Request(options.intercept))
+        if survey.is_deficient:
+            return None
+        small = RowsObjective(sample, backend, options, survey, survey.weight)
+        start = small.from_data_units(_good_start(survey, options))
+        run = minimize(small, NewtonSolver(small), start, Goal(tol=0.01, max_steps=25))
+    except InputError:
+        return None  # the pass over all the rows will find the cause, and name its true row
+    objective = RowsObjective(rows, backend, options, survey, targets.weight)
+    position = run.positions[-1]
+    # An outlier that the sample missed can make its optimum a hopeless start.
+    if not run.converged or not abs(objective.evaluate(position)[0] - run.values[-1]) <= abs(
+        run.values[0]
+    ) + abs(run.values[-1]):
+        return None
+    return Problem(rows, options, survey, objective, position, targets, small.curvature(position))
+
+
+def _good_start(survey: Factor, options: Options) -> Floats:
+    """The least-squares line where scores are in y's units; else the best constant."""
+    loss, slopes = options.loss_function, survey.whitener @ survey.projection
+    if loss.link is None:
+        return np.append(survey.centre[-1] - survey.centre[:-1] @ slopes, slopes)
+    level = loss.score(float(survey.centre[-1])) if options.intercept else 0.0
+    return np.append(level, 0 * slopes)
+
+
+def _given_start(survey: Factor, options: Options) -> Floats:
+    width = len(survey.spread) - 1
+    if options.init is None:
+        return np.zeros(width + 1)
+    wanted = ("the intercept, then " if options.intercept else "") + counted(width, "coefficient")
+    try:
+        params = np.array(to_host(options.init), np.float64).ravel()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"init must be a list of numbers: {wanted}.") from error
+    if len(params) != width + options.intercept or not all(map(math.isfinite, params)):
+        raise InputError(f"init must hold {width + options.intercept} finite numbers: {wanted}.")
+    return params if options.intercept else np.append(0.0, params)

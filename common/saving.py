@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -24,6 +24,15 @@ def check_output(output: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         raise InputError(f"Cannot write {output}: there is no folder {path.parent}.")
     if path.is_file() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
         raise InputError(f"{output} is an input and would be overwritten. Choose another name.")
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Sequence[PathLike]) -> None:
+    """`check_output` for each that is given; and no two may be the same."""
+    given = [output for output in outputs if output is not None]
+    for output in given:
+        check_output(output, inputs)
+    if len({Path(output).expanduser().resolve() for output in given}) < len(given):
+        raise InputError("Two outputs have the same name, and one would overwrite the other.")
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import trigrad
 from trigrad.cli.data_options import data_options, read_dataset
 from trigrad.cli.fit_options import fit_flags
 from trigrad.cli.output import answer, json_option
+from trigrad.saving import check_outputs
 
 
 @click.command("fit")
@@ -18,13 +19,20 @@ from trigrad.cli.output import answer, json_option
 @data_options
 @fit_flags()
 @click.option("--scheduler", metavar="ADDRESS", help="Read and fit on this Dask cluster.")
+@click.option("--save", metavar="MODEL.json", help="Save the model, for `trigrad predict`.")
 @click.option("--plot", metavar="OUT.png", help="Draw the fit.")
 @json_option
 def command(
-    files: tuple[str, ...], scheduler: str | None, plot: str | None, as_json: bool, **flags: Any
+    files: tuple[str, ...],
+    scheduler: str | None,
+    save: str | None,
+    plot: str | None,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Fit a linear model to a file, a folder or a glob; - is standard input."""
     dataset = read_dataset(files, flags)
+    check_outputs([save, plot], dataset.paths)
     with ExitStack() as stack:
         source: Any = dataset
         if scheduler:
@@ -32,6 +40,8 @@ def command(
 
             source = stack.enter_context(on_cluster(dataset, scheduler))
         result = trigrad.fit(source, **flags)
+    if save:
+        result.save(save)
     if plot:
         from trigrad.reports import figures, fit_plots
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any
 
@@ -29,9 +30,12 @@ def command(model_path: str, files: tuple[str, ...], output: str | None, **flags
 
     model = load(model_path)
     source = open_source(files, ReadOptions(**take_data_flags(flags)))
-    if output in (None, "-"):
+    inputs = [model_path, *source.paths]
+    if output is None or output == "-":
+        if os.path.isfile("/dev/stdout"):  # the shell's >> could lead to an input
+            check_output("/dev/stdout", inputs)
         write_predictions(model, source, sys.stdout.buffer)
         return
-    check_output(output, [model_path, *source.paths])
+    check_output(output, inputs)
     with atomic_output(output) as stream:
         write_predictions(model, source, stream)

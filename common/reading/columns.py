@@ -133,6 +133,10 @@ class Encoding:
     columns: tuple[Column, ...]
     target: Column
 
+    @property
+    def every(self) -> tuple[Column, ...]:
+        return *self.columns, self.target
+
     @cached_property
     def features(self) -> list[str]:
         return [name for column in self.columns for name in feature_names(column)]

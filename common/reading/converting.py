@@ -112,7 +112,7 @@ def slices(rows: int, width: int) -> Iterator[slice]:
 
 
 def usable_rows(source: Source, encoding: Encoding, chunk: Chunk) -> Usable:
-    columns = [*encoding.columns, encoding.target]
+    columns = encoding.every
     values = parse_chunk(source, columns, chunk)
     for column, unseen in values.unseen.items():
         if (unseen & ~values.lacks).any():

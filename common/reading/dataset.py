@@ -53,7 +53,7 @@ class Dataset(Printable):
     """
 
     def __init__(self, source: Source, target: str | int | None, features: Wanted | None) -> None:
-        self._source = source
+        self.source = source
         self._chooser = Chooser(source, target, features)
         self.encoding: Encoding = self._chooser.choose()
         self.tally: Tally | None = None  # of the first complete pass
@@ -64,7 +64,7 @@ class Dataset(Printable):
     @property
     def paths(self) -> list[Path]:
         """The files read, which no output may overwrite."""
-        return self._source.paths
+        return self.source.paths
 
     @property
     def target(self) -> str:
@@ -83,9 +83,9 @@ class Dataset(Printable):
         return np.asarray(self._whole().y)
 
     def __str__(self) -> str:
-        rows = f"about {counted(self._source.rows, 'row')}"
+        rows = f"about {counted(self.source.rows, 'row')}"
         rows = counted(self.tally.used, "row") if self.tally else rows
-        return plain(f"{self._source.name}: {rows}, {self.target} on {listing(self.features)}")
+        return plain(f"{self.source.name}: {rows}, {self.target} on {listing(self.features)}")
 
     def rows(self, once: bool = False) -> Rows:
         """The rows to fit. `once` says that one pass is likely to do, so none need be held."""
@@ -96,16 +96,14 @@ class Dataset(Printable):
 
     def pieces(self) -> list[Piece]:
         """The rows as pieces for other processes to read. Give their tallies to `conclude`."""
-        columns = [*self.encoding.columns, self.encoding.target]
-        texts = [column.name for column in columns if isinstance(column, Category)]
+        texts = [column.name for column in self.encoding.every if isinstance(column, Category)]
         if self._chooser.survey.deepen(texts):
             self.encoding = self._chooser.choose()
-        return [Piece(share, self.encoding) for share in self._source.shares()]
+        return [Piece(share, self.encoding) for share in self.source.shares()]
 
     def reconsider(self, misfit: Misfit) -> None:
         """Raise ColumnsChanged if a survey of all rows may make the cell fit, else the error."""
-        columns = [*self.encoding.columns, self.encoding.target]
-        if not self._chooser.survey.reconsider(misfit.column, columns):
+        if not self._chooser.survey.reconsider(misfit.column, self.encoding.every):
             raise InputError(str(misfit)) from None
         self.encoding = self._chooser.choose()
         raise ColumnsChanged from None
@@ -116,13 +114,13 @@ class Dataset(Printable):
             return
         if not tally.used:
             raise InputError(
-                f"No row of {self._source.name} has every value. They lack one in {tally.where()}. "
+                f"No row of {self.source.name} has every value. They lack one in {tally.where()}. "
                 "Choose other columns with --features."
             )
         if self._drop_unused_levels(tally):
             raise ColumnsChanged
         self.tally = tally
-        self._source.give_notices()
+        self.source.give_notices()
         for notice in self._chooser.notices:
             notify(notice)
         if tally.dropped:
@@ -146,10 +144,10 @@ class Dataset(Printable):
         return bool(unused)
 
     def _size(self) -> int:
-        return 8 * self._source.rows * (len(self.features) + 1)
+        return 8 * self.source.rows * (len(self.features) + 1)
 
     def _pass(self) -> Iterator[Usable]:
-        piece = Piece(self._source, self.encoding)
+        piece = Piece(self.source, self.encoding)
         try:
             yield from piece.usable()
         except Misfit as misfit:
@@ -179,7 +177,7 @@ class Piece:
 
     def usable(self) -> Iterator[Usable]:
         self.tally = Tally()
-        names = [column.name for column in (*self.encoding.columns, self.encoding.target)]
+        names = [column.name for column in self.encoding.every]
         for usable in self.source.map(partial(usable_rows, self.source, self.encoding), names):
             self.tally += usable.tally
             yield usable

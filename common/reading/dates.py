@@ -32,16 +32,16 @@ _FORMS = [
     rf"\d{{4}}[-/ ]{_MONTH}[-/ ]\d{{1,2}}",
 ]
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_SHAPE = rf"(?i)^{_WEEKDAY}(?P<day>{'|'.join(_FORMS)})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
 _TIME = re.compile(
-    r"(\d\d?):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))?\s*([ap]m)?\s*"
-    r"(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?",
-    re.IGNORECASE,
+    r"(?i)(\d\d?):([0-5]\d)(?::([0-6]\d(?:\.\d+)?))? *([ap]m)? *"
+    r"(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?"
 )
+_SHAPE = rf"(?i)^{_WEEKDAY}(?P<day>{'|'.join(_FORMS)})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
 
 
 def is_date(text: str) -> bool:
-    return bool(re.match(_SHAPE, text))
+    match = re.match(_SHAPE, text)
+    return bool(match and (not match["time"] or _TIME.fullmatch(match["time"])))
 
 
 def parse_dates(cells: Cells, order: str | None) -> tuple[Floats, Mask | None]:
@@ -107,4 +107,4 @@ def _seconds(text: str) -> float:
     hour, minute, second, half, sign, zone_hours, zone_minutes = match.groups("0")
     hours = int(hour) % 12 + 12 * (half.lower() == "pm") if match[4] else int(hour)
     ahead = (60 * int(zone_hours) + int(zone_minutes)) * (-1 if sign == "-" else 1)
-    return 60 * (60 * hours + int(minute) - ahead) + float(second.replace(",", "."))
+    return 60 * (60 * hours + int(minute) - ahead) + float(second)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -24,72 +23,17 @@ from trigrad.reading.layout import (
     filled,
     find_layout,
     footer_length,
-    is_value,
     skipped_notices,
-    usual_width,
 )
 from trigrad.reading.names import column_names
-from trigrad.reading.options import MAX_ROW_BYTES, ReadOptions
+from trigrad.reading.options import ReadOptions
 from trigrad.reading.parts import Chunk, Loader, Numbers, Part
+from trigrad.reading.separators import find_separator, first_rows, records, squeezed
 from trigrad.reading.stretches import Stretches, count
 from trigrad.text import counted
 
-# How much more regular a table must look under each separator before it is believed.
-_HANDICAPS = {",": 0.0, "\t": 0.0, ";": 0.0, "|": 0.01, " ": 0.3}
 _STRETCH_BYTES = 2**21
 _FOOTER_BYTES = 2**14
-
-Record = tuple[int, list[str]]  # how many lines were read once this row was, and its cells
-
-
-def records(data: bytes, separator: str, strict: bool = False) -> Iterator[Record]:
-    text = (_squeezed(data) if separator == " " else data).decode(errors="replace")
-    if len(text) > csv.field_size_limit():
-        csv.field_size_limit(MAX_ROW_BYTES)
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    return ((reader.line_num, row) for row in reader)
-
-
-def _squeezed(data: bytes) -> bytes:
-    """One space between the words of each line, and none at its ends."""
-    signs = np.frombuffer(data.replace(b"\t", b" ").replace(b"\r", b" "), np.uint8)
-    keep = signs != ord(" ")
-    keep[:-1] |= keep[1:] & (signs[1:] != ord("\n"))
-    return signs[keep].tobytes().replace(b"\n ", b"\n").removeprefix(b" ")
-
-
-def _first_rows(head: bytes, separator: str, most: int) -> list[list[str]]:
-    """One row for each line, so that an index into them is a number of lines."""
-    rows: list[list[str]] = []
-    for end, row in islice(records(head, separator), most):
-        rows += [[]] * (end - len(rows) - 1) + [row]
-    return rows
-
-
-def _find_separator(head: bytes) -> str:
-    if told := re.match(rb'"?sep=([,;|\t])', head):
-        return told[1].decode()
-    lines = head.splitlines(keepends=True)
-    sample = b"".join(lines[: max(5, 2**14 * len(lines) // (len(head) + 1))][:HEAD_ROWS])
-    # A separator that is absent stands for a file of one column.
-    candidates = [sign for sign in _HANDICAPS if sign.encode() in sample or sign == ";"]
-    return max(candidates, key=lambda sign: _regularity(sample, sign) - _HANDICAPS[sign])
-
-
-def _regularity(sample: bytes, separator: str) -> float:
-    """High where rows are equally wide, the cells are numbers, and a header is as wide."""
-    rows = [row for row in _first_rows(sample, separator, HEAD_ROWS) if filled(row)]
-    width = usual_width(rows)
-    table = [row[:50] for row in rows if len(row) == width]
-    if not table:
-        return 0
-    cells = [cell for row in table[-20:] for cell in row]
-    values = sum(len(cell) for cell in cells if is_value(cell)) / (sum(map(len, cells)) or 1)
-    has_header = not any(map(is_value, table[0]))
-    if width == 1:
-        return values * (1 + 0.5 * values) + 0.5 * has_header * (values > 0.5) - 0.05
-    return len(table) / len(rows) + 0.5 * values + 0.2 * has_header
 
 
 class DelimitedPart(Part):
@@ -98,8 +42,8 @@ class DelimitedPart(Part):
         self._stretches = Stretches(file, options.encoding)
         most = HEAD_ROWS + (options.header_row or 0)
         head = self._head(most)
-        self._separator = options.separator or _find_separator(head)
-        rows = _first_rows(head, self._separator, most)
+        self._separator = options.separator or find_separator(head)
+        rows = first_rows(head, self._separator, most)
         layout = find_layout(self.name, rows, options.header_row)
         if layout is None:
             return
@@ -168,7 +112,7 @@ class DelimitedPart(Part):
 
     def _chunk(self, data: bytes, numbers: Numbers, names: Sequence[str]) -> Chunk:
         if self._separator == " ":
-            data = _squeezed(data)
+            data = squeezed(data)
         spaced_quote = b'"' in data and f'{self._separator} "'.encode() in data
         chunk = None if spaced_quote else self._regular_chunk(data, numbers, names)
         return chunk or self._irregular_chunk(data, int(numbers[0]), names)

@@ -120,7 +120,8 @@ def _text_profile(cells: Cells) -> Profile:
         "mdy": month_first & ~day_first,
         "ymd": year_first & ~day_first & ~month_first,
     }
-    counts = Counter({name: int(flag.sum()) for name, flag in flags.items()}, filled=len(cells))
+    counts = Counter({name: int(flag.sum()) for name, flag in flags.items()})
+    counts["filled"] = len(cells)
     words = pc.unique(rest.filter(from_mask(~dates)))[: _FEW_WORDS + 1].to_pylist()
     return Profile(counts, Counter({unit: counts["number"]}), set(words))
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -44,7 +46,25 @@ def backend_class(name: str) -> type[Backend]:
 def load_backend(name: str, device: str = "cpu", dtype: str = "float64") -> Backend:
     """The backend as a value. A device that it lacks is an error, never a fallback."""
     kind = backend_class(name)
-    devices = ["cpu"] if device == "cpu" else kind.devices()
-    if device not in devices and f"{device}:0" not in devices:
-        raise BackendError(f"{name} has no device {device!r} here; it has {listing(devices)}.")
+    if not has_device(name, device):
+        devices = listing(kind.devices())
+        raise BackendError(f"{name} has no device {device!r} here; it has {devices}.")
     return kind(device, dtype)
+
+
+def has_device(name: str, device: str) -> bool:
+    return device == "cpu" or not {device, f"{device}:0"}.isdisjoint(backend_class(name).devices())
+
+
+def backends_with(device: str, preferring: str = "") -> Iterator[str]:
+    """The installed backends that have the device, imported one by one. None is an error."""
+    found = False
+    order = sorted(BACKENDS, key=lambda n: (not preferring.startswith(n), n not in sys.modules))
+    for name in order:
+        if is_installed(name) and has_device(name, device):
+            found = True
+            yield name
+    if not found:
+        raise BackendError(
+            f"No installed backend has the device {device!r}. `trigrad backends` lists those found."
+        )

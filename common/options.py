@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -70,9 +71,14 @@ class Options:
     init: Any = _option(None, None, "Starting parameters in the data's units, intercept first.")
     sample_weight: Any = _option(None, None, "A weight for each row.")
 
-    # Not options, but what `resolve` found: which were asked for, and the loss that they name.
+    # Not options, but what `resolve` found: whether a solver was named, and the loss itself.
     chose_solver = False
     loss_function = LOSSES["squared"]()
+
+    def changed(self, **changes: Any) -> Options:
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
 
 
 OPTIONS = {option.name: option for option in fields(Options)}

@@ -10,19 +10,25 @@ import click
 from trigrad.options import OPTIONS
 
 
-def fit_flags(*names: str, without: tuple[str, ...] = ()) -> Callable[[Any], Any]:
-    """Flags for the named options, or for all. One that is not typed arrives as None."""
+def fit_flags(
+    *names: str, without: tuple[str, ...] = (), defaults: dict[str, Any] | None = None
+) -> Callable[[Any], Any]:
+    """Flags for the named options, or for all. One that is not typed arrives as None.
+
+    `defaults` are shown in the help, for a command whose own differ from those of `fit`.
+    """
 
     def add(command: Any) -> Any:
         for name in reversed(names or tuple(OPTIONS)):
-            if name not in without and (flag := _flag(name)):
+            default = (defaults or {}).get(name, OPTIONS[name].default)
+            if name not in without and (flag := _flag(name, default)):
                 command = flag(command)
         return command
 
     return add
 
 
-def _flag(name: str) -> Callable[[Any], Any] | None:
+def _flag(name: str, default: Any) -> Callable[[Any], Any] | None:
     option, flag = OPTIONS[name], "--" + name.replace("_", "-")
     kind, meaning = option.metadata["kind"], option.metadata["meaning"]
     if name == "init":
@@ -31,9 +37,11 @@ def _flag(name: str) -> Callable[[Any], Any] | None:
         return None
     if kind.convert is bool:
         both = f"{flag}/--no-{flag[2:]}"
-        return click.option(both, default=None, help=f"{meaning} [default: yes]")
-    if option.default is not None:
-        meaning += f" [default: {option.default}]"
+        return click.option(
+            both, default=None, help=f"{meaning} [default: {'yes' if default else 'no'}]"
+        )
+    if default is not None:
+        meaning += f" [default: {default}]"
     choices = f"[{'|'.join(kind.choices)}]" if kind.choices else None
     return click.option(flag, type=kind.convert, metavar=choices, help=meaning)
 

@@ -63,7 +63,7 @@ def minimize(objective: Objective, solver: Solver, start: Floats, goal: Goal) ->
             error = float(outlook.errors[kept - 1])
             # A solver that rounding has stopped has done all that the default asks of it.
             tol = (
-                _default_tol(objective.eps, math.inf)
+                default_tol(objective.eps, math.inf)
                 if stop == "stalled" and not goal.tol
                 else outlook.tol
             )
@@ -119,7 +119,7 @@ def _look(
     def judged(direction: Floats, inflation: float) -> tuple[Floats, float, bool]:
         errors = objective.errors(positions, position + direction, value)
         flat = -(state.gradient @ direction) < eps**0.75 * max(abs(value), 1)
-        return errors, tol or _default_tol(eps, inflation), bool(flat)
+        return errors, tol or default_tol(eps, inflation), bool(flat)
 
     if curvature is None or curvature.damping > LEAST_DAMPING:
         # The solver's own guess is free. The true curvature is computed only to confirm it.
@@ -138,7 +138,7 @@ def _look(
     return _Outlook(errors, wanted, separated)
 
 
-def _default_tol(eps: float, inflation: float) -> float:
+def default_tol(eps: float, inflation: float) -> float:
     """Ten digits in float64 and five in float32, or what the conditioning leaves of them."""
     tightest, loosest = (1e-10, 1e-6) if eps < 1e-10 else (1e-5, 1e-3)
     return min(max(tightest, 4 * eps * inflation), loosest)

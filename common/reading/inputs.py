@@ -21,9 +21,9 @@ _MAPPED_BLOCK_ELEMENTS = 4_000_000
 def as_rows(X: Any, y: Any, options: Options) -> Rows:
     weight = options.sample_weight
     if type(X) is not np.ndarray and hasattr(X, "__dask_graph__"):
-        from trigrad.reading.cluster import dask_rows
+        from trigrad.reading.cluster import DaskRows
 
-        return dask_rows(X, y, weight)
+        return DaskRows(X, y, weight)
     if y is None:
         return _weighted(_rows_with_targets(X), weight)
     if isinstance(X, np.memmap) and X.size > _MAPPED_BLOCK_ELEMENTS:
@@ -43,11 +43,11 @@ def _rows_with_targets(source: Any) -> Rows:
             "An iterator can be read only once, and a fit may need more passes. "
             "Pass the function that makes it."
         )
-    if callable(source) or (isinstance(source, Iterable) and not hasattr(source, "shape")):
-        if not isinstance(source, str | dict):
-            return _CallersBlocks(source)
+    is_table = hasattr(source, "shape") or isinstance(source, str | dict)
+    if callable(source) or (isinstance(source, Iterable) and not is_table):
+        return _CallersBlocks(source)
     raise InputError(
-        "y is missing. Pass X and y, the result of trigrad.read(path), or a source of (X, y) blocks."
+        "y is missing. Pass X and y, what trigrad.read returns, or a source of (X, y) blocks."
     )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trigrad.interface import Block
+from trigrad.interface import Block, Floats
 from trigrad.losses import LOSSES
 
 
@@ -35,3 +35,9 @@ class Scenario(NamedTuple):
         else:
             y = expected + random.standard_normal(self.rows)
         return Block(X.astype(self.dtype, copy=False), y.astype(self.dtype))
+
+
+def example(loss: str | None) -> tuple[Floats, Floats]:
+    """What `trigrad compare` fits when it is given no file."""
+    X, y, *_ = Scenario(1000, 3, loss if loss in LOSSES else "squared").block()
+    return X, y

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -46,7 +45,7 @@ def atomic_output(output: PathLike) -> Iterator[BinaryIO]:
         return
 
     path = path.resolve()
-    draft = path.with_name(f".trigrad-{secrets.token_hex(8)}.tmp")
+    draft = path.with_name(f".trigrad-{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("xb") as stream:
             if path.exists():

@@ -11,6 +11,7 @@ import trigrad
 from trigrad.cli.data_options import data_options, read_dataset
 from trigrad.cli.fit_options import fit_flags
 from trigrad.cli.output import answer, json_option
+from trigrad.options import resolve
 from trigrad.saving import check_outputs
 
 
@@ -33,6 +34,8 @@ def command(
     """Fit a linear model to a file, a folder or a glob; - is standard input."""
     dataset = read_dataset(files, flags)
     check_outputs([save, plot], dataset.paths)
+    if resolve(flags).solver == "exact" and not plot:
+        dataset.held_bytes = 0  # one pass will do
     with ExitStack() as stack:
         source: Any = dataset
         if scheduler:

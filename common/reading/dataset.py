@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from trigrad.chunks import _BLAS
 from trigrad.errors import InputError, notify
-from trigrad.interface import Block, Floats
+from trigrad.interface import Block, Floats, Part
 from trigrad.reading.arrays import ArrayRows
 from trigrad.reading.choosing import Chooser
-from trigrad.reading.columns import Category, Encoding, design
+from trigrad.reading.columns import Category, Encoding, Number, design
 from trigrad.reading.converting import Misfit, Tally, Usable, usable_rows
 from trigrad.reading.names import Wanted
 from trigrad.reading.options import ReadOptions
@@ -23,8 +24,7 @@ from trigrad.reading.rows import BlockRows, ColumnsChanged, Rows
 from trigrad.reading.source import Source, open_source
 from trigrad.text import Printable, counted, listing, plain
 
-# Rows up to the first size are read at once; up to the second, held if a fit needs them again.
-SMALL_BYTES = 2**24
+SMALL_BYTES = 2**24  # read at once, so that a fault shows at once
 HELD_BYTES = 2**28
 
 
@@ -57,6 +57,7 @@ class Dataset(Printable):
         self._chooser = Chooser(source, target, features)
         self.encoding: Encoding = self._chooser.choose()
         self.tally: Tally | None = None  # of the first complete pass
+        self.held_bytes = HELD_BYTES  # a table larger than this is read anew on each pass
         self._held: Block | None = None
         if self._size() <= SMALL_BYTES:
             self._whole()
@@ -87,10 +88,9 @@ class Dataset(Printable):
         rows = counted(self.tally.used, "row") if self.tally else rows
         return plain(f"{self.source.name}: {rows}, {self.target} on {listing(self.features)}")
 
-    def rows(self, once: bool = False) -> Rows:
-        """The rows to fit. `once` says that one pass is likely to do, so none need be held."""
-        if self._held is None and (once or self._size() > HELD_BYTES):
-            return BlockRows(self._blocks, self.features, self.target)
+    def rows(self) -> Rows:
+        if self._held is None and self._size() > self.held_bytes:
+            return _StreamedRows(self._blocks, self.features, self.target)
         X, y, _, numbers = self._whole()
         return ArrayRows(X, y, features=self.features, target=self.target, numbers=numbers)
 
@@ -164,6 +164,14 @@ class Dataset(Printable):
         return self._held
 
 
+class _StreamedRows(BlockRows):
+    def total(self, task: Callable[[Block], Part]) -> Part:
+        # Unless the rows are wide, reading is the work, and BLAS's idle threads spin against it.
+        is_narrow = len(self.features or ()) < 200
+        with _BLAS.borrow_threads() if is_narrow else nullcontext():
+            return super().total(task)
+
+
 @dataclass
 class Piece:
     """Some of a dataset's rows. Calling it reads them; `tally` then tells what it met."""
@@ -178,7 +186,11 @@ class Piece:
     def usable(self) -> Iterator[Usable]:
         self.tally = Tally()
         names = [column.name for column in self.encoding.every]
-        for usable in self.source.map(partial(usable_rows, self.source, self.encoding), names):
+        plain = {
+            each.name for each in self.encoding.every if isinstance(each, Number) and each.is_plain
+        }
+        work = partial(usable_rows, self.source, self.encoding)
+        for usable in self.source.map(work, names, "Reading", plain):
             self.tally += usable.tally
             yield usable
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +33,7 @@ from trigrad.reading.separators import find_separator, first_rows, records, sque
 from trigrad.reading.stretches import Stretches, count
 from trigrad.text import counted
 
-_STRETCH_BYTES = 2**21
+_STRETCH_BYTES = 2**22
 _FOOTER_BYTES = 2**14
 
 
@@ -51,6 +52,7 @@ class DelimitedPart(Part):
         self.names, self.unnamed = column_names(self._header(layout, body), layout.width)
         self.has_header, self.is_european = layout.header is not None, self._separator == ";"
         self._start = layout.start
+        self._is_plain = True  # until a chunk's numbers prove to need a closer look
         self._drops_empty_ends = self._separator != " " and _drops_empty_ends(body, len(self.names))
         self._size = file.size * (4 if file.compression else 1)
         self.rows = self._size * (count(head, "\n") + 1) // len(head)
@@ -79,7 +81,7 @@ class DelimitedPart(Part):
                 return ["", *header]
         return header
 
-    def loaders(self, names: Sequence[str]) -> Iterator[Loader]:
+    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
         line, skip = 1, self._start
         size = max(_STRETCH_BYTES, min(2**13 * len(self.names), 2**26))
         held = b""
@@ -94,7 +96,7 @@ class DelimitedPart(Part):
             data = data if following else self._without_footer(data)
             if data:
                 lines = count(data, "\n") + (not data.endswith(b"\n"))
-                yield partial(self._chunk, data, np.arange(line, line + lines), names), share
+                yield partial(self._chunk, data, np.arange(line, line + lines), names, plain), share
                 line += lines
 
     def _without_footer(self, data: bytes) -> bytes:
@@ -110,17 +112,30 @@ class DelimitedPart(Part):
             return self._without_footer(lines[0])
         return b"\n".join(lines[: len(lines) - length])
 
-    def _chunk(self, data: bytes, numbers: Numbers, names: Sequence[str]) -> Chunk:
+    def _chunk(
+        self, data: bytes, numbers: Numbers, names: Sequence[str], plain: Collection[str]
+    ) -> Chunk:
         if self._separator == " ":
             data = squeezed(data)
-        spaced_quote = b'"' in data and f'{self._separator} "'.encode() in data
-        chunk = None if spaced_quote else self._regular_chunk(data, numbers, names)
-        return chunk or self._irregular_chunk(data, int(numbers[0]), names)
+        table = None
+        if b'"' not in data or f'{self._separator} "'.encode() not in data:
+            if plain and self._is_plain:
+                table = self._regular_table(data, names, plain)
+                self._is_plain = table is not None
+            table = self._regular_table(data, names) if table is None else table
+        if table is None or len(table) != len(numbers):
+            return self._irregular_chunk(data, int(numbers[0]), names)
+        cells = dict(zip(names, map(simplified, table.columns), strict=True))
+        chunk = Chunk(self.name, cells, numbers)
+        may_have_blanks = all(column.null_count for column in cells.values())
+        return self._with_blanks(chunk, data) if may_have_blanks else chunk
 
-    def _regular_chunk(self, data: bytes, numbers: Numbers, names: Sequence[str]) -> Chunk | None:
-        """The chunk if each line is one row of the right width."""
+    def _regular_table(self, data: bytes, names: Sequence[str], plain: Collection[str] = ()) -> Any:
+        """None unless every row has the right width, and the plain columns are numbers."""
+        # Arrow has one list of marks for all columns, and in a category NA may be a value.
+        marks = ["", "NA", "?"] if len(plain) == len(names) else [""]
         try:
-            table = pyarrow.csv.read_csv(
+            return pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(
                     column_names=self.names, use_threads=False, block_size=len(data) + 1
@@ -128,21 +143,14 @@ class DelimitedPart(Part):
                 pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
-                    column_types=dict.fromkeys(names, pa.string()),
+                    column_types={n: pa.float64() if n in plain else pa.string() for n in names},
                     include_columns=names,
-                    null_values=[""],
+                    null_values=marks,
                     strings_can_be_null=True,
                 ),
             )
         except pa.ArrowInvalid:
             return None
-        if len(table) != len(numbers):
-            return None
-        cells = dict(zip(names, map(simplified, table.columns), strict=True))
-        chunk = Chunk(self.name, cells, numbers)
-        return (
-            self._with_blanks(chunk, data) if all(c.null_count for c in cells.values()) else chunk
-        )
 
     def _with_blanks(self, chunk: Chunk, data: bytes) -> Chunk:
         """Drop empty lines, and mark the rows that are nothing but separators."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -50,7 +50,8 @@ class Part(ABC):
     rows: int  # an estimate
 
     @abstractmethod
-    def loaders(self, names: Sequence[str]) -> Iterator[Loader]: ...
+    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
+        """`plain` names the columns that may come as doubles, where that is quicker than text."""
 
     def shares(self) -> Sequence[Part]:
         """Parts of this part that can be read apart from each other."""
@@ -87,7 +88,7 @@ class FramePart(TypedPart):
             raise InputError("The data frame has two columns of the same name.")
         self.rows = len(frame[self._keys[0]]) if self._keys else 0
 
-    def loaders(self, names: Sequence[str]) -> Iterator[Loader]:
+    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
         columns = [self._column(name) for name in names]
         step = _rows_per_chunk(len(names))
         for start in range(0, self.rows, step):
@@ -130,7 +131,7 @@ class ParquetPart(TypedPart):
             self.file.path, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
         )
 
-    def loaders(self, names: Sequence[str]) -> Iterator[Loader]:
+    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
         fields = [self._fields[self._places[name]] for name in names]
         start = self._start
         with self.file.reading(), self._open() as parquet:

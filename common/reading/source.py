@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -71,10 +71,14 @@ class Source:
         self._told: set[str] = set()
 
     def map(
-        self, work: Callable[[Chunk], Result], names: Sequence[str], label: str = "Reading"
+        self,
+        work: Callable[[Chunk], Result],
+        names: Sequence[str],
+        label: str,
+        plain: Collection[str] = (),
     ) -> Iterator[Result]:
         """The work's result for each chunk of these columns, in order."""
-        loaders = self._loaders(names)
+        loaders = self._loaders(names, plain)
         first = list(islice(loaders, 2))
         if len(first) < 2:
             yield from (work(load()) for load, _ in first)
@@ -98,11 +102,12 @@ class Source:
         """The first chunk, if there is one."""
         return [load() for load, _ in islice(self._loaders(names), 1)]
 
-    def _loaders(self, names: Sequence[str]) -> Iterator[Loader]:
+    def _loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
         for part in self.parts:
             if part.rows:
                 own = self._own_names(part, names)
-                for load, share in part.loaders(own):
+                own_plain = {old for old, new in zip(own, names, strict=True) if new in plain}
+                for load, share in part.loaders(own, own_plain):
                     yield partial(_renamed, load, own, names), share * part.rows
 
     def _own_names(self, part: Part, names: Sequence[str]) -> list[str]:

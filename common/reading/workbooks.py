@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -57,7 +57,7 @@ class SheetPart(Part):
         self._blank = np.array([row.count("") == len(row) for row in body], bool)
         self._cells = dict(zip(self.names, map(_cells, zip(*body, strict=True)), strict=False))
 
-    def loaders(self, names: Sequence[str]) -> Iterator[Loader]:
+    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
         if self.rows:
             cells = {name: self._cells[name] for name in names}
             yield partial(Chunk, self.name, cells, self._numbers, self._blank), 1.0

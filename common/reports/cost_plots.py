@@ -1,0 +1,180 @@
+"""The cost as contours and as a bowl, with the descent's path on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.figure import Figure
+
+from trigrad.errors import InputError
+from trigrad.interface import Floats
+from trigrad.reports.descents import Landscape, Walk
+from trigrad.reports.figures import BLUE, RED, label, legend, panels, write
+from trigrad.reports.surfaces import Surface
+
+_SHADES = ListedColormap(colormaps["Blues"](np.linspace(0.6, 0.02, 256)))
+_CONTOURS = 10
+_MOST_MARKED_STEPS = 300
+_SIZE = (5.4, 4.5)
+
+
+def contours(
+    X: Any,
+    y: Any = None,
+    *,
+    parameters: Sequence[str] | None = None,
+    ax: Any = None,
+    **options: Any,
+) -> Figure:
+    """The cost's contours with the descent's path, raw on the left and scaled on the right.
+
+    The data and the options are those of `trigrad.fit`; `scale` picks one of the two panels.
+    `parameters` names the two axes, among the features and "intercept".
+    """
+    return _raw_and_scaled(_contour_panel, None, _landscapes(X, y, ax, options), parameters, ax)
+
+
+def bowl(
+    X: Any,
+    y: Any = None,
+    *,
+    parameters: Sequence[str] | None = None,
+    ax: Any = None,
+    **options: Any,
+) -> Figure:
+    """As `contours`, with the cost as height. Any `ax` must have projection="3d"."""
+    return _raw_and_scaled(_bowl_panel, "3d", _landscapes(X, y, ax, options), parameters, ax)
+
+
+def draw_cost(ax: Axes, surface: Surface) -> Any:
+    """Draw the contours and give them, or else the curve of a cost that has one parameter."""
+    points, rise = surface.mesh
+    ax.set_xlim(surface.low[0], surface.high[0])
+    ax.locator_params(nbins=5)
+    if len(surface.shown) == 1:
+        ax.plot(points[:, 0], surface.value + rise, color=BLUE)
+        ax.set_ylim(ax.get_ylim())
+        label(ax, "", *surface.labels, "loss")
+        return None
+    # The root of the rise grows in step with the distance, so that a coarse grid traces it well.
+    root = np.sqrt(rise - rise.min())
+    levels = np.append(0, root.max() * 0.68 ** np.arange(_CONTOURS)[::-1])
+    across, up = points[..., 0], points[..., 1]
+    bands = ax.contourf(across, up, root, levels, cmap=_SHADES, norm=BoundaryNorm(levels, 256))
+    ax.contour(across, up, root, levels[1:-1], colors=BLUE, linewidths=0.4, alpha=0.6)
+    ax.set_ylim(surface.low[1], surface.high[1])
+    label(ax, "", *surface.labels)
+    return bands
+
+
+def draw_path(
+    ax: Axes, surface: Surface, walk: Walk, colour: str = RED, lifted: bool = False
+) -> dict[str, Artist]:
+    """Draw a walk, its start and the optimum; `lifted` puts them at the height of the cost."""
+
+    def placed(points: Floats) -> list[Floats]:
+        heights = surface.value + surface.rise(points)
+        return [*points.T, heights] if lifted or len(surface.shown) == 1 else [*points.T]
+
+    path = surface.path(walk)
+    path = _until_it_leaves(surface, path) if lifted else path
+    dots = slice(_MOST_MARKED_STEPS)
+    line = {"color": colour, "linewidth": 1.1, "marker": "o", "markersize": 3, "markevery": dots}
+    start = {"color": colour, "marker": "o", "markersize": 7, "markerfacecolor": "white"}
+    drawn: dict[str, Artist] = {
+        "descent": ax.plot(*placed(path), zorder=4, **line)[0],
+        "start": ax.plot(*placed(path[:1]), linestyle="", zorder=5, **start)[0],
+    }
+    if surface.land.has_bottom:
+        star = {"color": "black", "markersize": 12, "markeredgecolor": "white", "mew": 0.5}
+        drawn["optimum"] = ax.plot(*placed(surface.centre[None]), "*", zorder=6, **star)[0]
+    return drawn
+
+
+def caveats(surface: Surface) -> list[str]:
+    notes = {
+        "other parameters held at the optimum": surface.is_slice and surface.land.has_bottom,
+        "no optimum: the targets are separated": not surface.land.has_bottom,
+        f"cost from {surface.land.sample}": surface.is_estimate,
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def _landscapes(X: Any, y: Any, ax: Any, options: dict[str, Any]) -> list[Landscape]:
+    land = Landscape.of(X, y, options)
+    one_panel = options.get("scale") is not None or (ax is not None and np.size(ax) == 1)
+    return [land] if one_panel or land.options.solver != "gd" else [land.raw(), land]
+
+
+def _raw_and_scaled(
+    draw: Callable[[Any, Surface, Walk], dict[str, Artist]],
+    projection: str | None,
+    lands: list[Landscape],
+    parameters: Sequence[str] | None,
+    ax: Any,
+) -> Figure:
+    walks = [land.walk() for land in lands]
+    surfaces = [Surface(land, [walk], parameters) for land, walk in zip(lands, walks, strict=True)]
+    if len(surfaces[0].shown) == 1 and ax is None:
+        draw, projection = _contour_panel, None
+    figure, axes = panels(ax, len(lands), size=_SIZE, projection=projection)
+    for panel, surface, walk in zip(axes, surfaces, walks, strict=True):
+        legend(panel, draw(panel, surface, walk), "upper right")
+        columns = "Scaled" if surface.land.options.scale else "Raw"
+        label(panel, "\n".join([f"{columns} columns: {walk}", *caveats(surface)]))
+    return figure
+
+
+def _contour_panel(ax: Axes, surface: Surface, walk: Walk) -> dict[str, Artist]:
+    if bands := draw_cost(ax, surface):
+        levels = bands.levels[1::2]
+        bar = ax.figure.colorbar(bands, cax=ax.inset_axes((1.03, 0, 0.04, 1)), ticks=levels)
+        bar.set_ticklabels([f"{float(f'{level**2:.2g}'):g}" for level in levels])
+        bar.set_label("loss above the lowest")
+    return draw_path(ax, surface, walk)
+
+
+def _bowl_panel(ax: Any, surface: Surface, walk: Walk) -> dict[str, Artist]:
+    if len(surface.shown) == 1:
+        raise InputError("A bowl needs two parameters, and this model has one. Draw its contours.")
+    points, rise = surface.mesh
+    ax.computed_zorder = False  # or the surface would hide the path that lies on it
+    ax.plot_surface(
+        *np.moveaxis(points, -1, 0),
+        surface.value + rise,
+        rstride=2, cstride=2, cmap=_SHADES, alpha=0.8,
+        edgecolor=(0, 0.45, 0.7, 0.35), linewidth=0.25,
+    )
+    drawn = draw_path(ax, surface, walk, lifted=True)
+    ax.view_init(elev=32, azim=_view_along_valley(surface))
+    ax.set_box_aspect((4, 4, 2.8), zoom=0.92)
+    ax.locator_params(nbins=4)
+    label(ax, "", *surface.labels)
+    write(ax.zaxis.label, "loss")
+    return drawn
+
+
+def _view_along_valley(surface: Surface) -> float:
+    """An azimuth that looks in over the lower corners, with neither wall in the way."""
+    rise = surface.mesh[1]
+    return -60 if rise[0, -1] + rise[-1, 0] <= 1.05 * (rise[0, 0] + rise[-1, -1]) else -120
+
+
+def _until_it_leaves(surface: Surface, path: Floats) -> Floats:
+    """The path up to the window's edge, since 3-D axes do not clip what is drawn on them."""
+
+    def count_inside(points: Floats) -> int:
+        inside = ((surface.low <= points) & (points <= surface.high)).all(axis=1)
+        return int(np.cumprod(inside & (surface.rise(points) <= surface.ceiling)).sum())
+
+    last = count_inside(path)
+    if last == len(path):
+        return path
+    leaving = path[last - 1] + np.geomspace(1e-12, 1, 600)[:, None] * (path[last] - path[last - 1])
+    return np.vstack([path[:last], leaving[: count_inside(leaving)][-1:]])

@@ -1,0 +1,124 @@
+"""A model among its points, and what it leaves unexplained."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from trigrad.errors import InputError, notify
+from trigrad.fitting.model import Model
+from trigrad.interface import Block, Floats
+from trigrad.losses import LOSSES
+from trigrad.reading.arrays import column_names
+from trigrad.reports.figures import RED, label, label_ticks, legend, panels, short
+from trigrad.reports.points import draw_means, draw_points
+from trigrad.reports.samples import sample_rows
+from trigrad.text import counted
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+_MOST_ROWS = 2_000_000
+
+
+def fit(result: Model, X: Any, y: Any = None, *, ax: Any = None) -> Figure:
+    """The points and the fitted line or, with several features, fitted and actual; and residuals.
+
+    `result` is a fit or a loaded model, and X and y are anything that `trigrad.fit` takes.
+    `ax` is two axes, or one to leave the residuals out.
+    """
+    if not isinstance(result, Model):
+        raise InputError("Pass the result of trigrad.fit first: plot.fit(result, X, y).")
+    figure, axes = panels(ax, 2)
+    keep = partial(_along_one_axis, result)
+    _, sample = sample_rows(_model_columns(result, X), y, _MOST_ROWS, keep=keep)
+    block = sample.block()
+    x, actual = _finite(block.X[:, 0], block.y)
+
+    one_feature, target = len(result.coef) == 1, short(result.target)
+    across = short(result.features[0]) if one_feature else f"fitted {target}"
+    reach = np.linspace(x.min(), x.max(), 400)
+    curve, fitted = (result.predict(reach), result.predict(x)) if one_feature else (reach, x)
+
+    entries = {str(sample): draw_points(axes[0], x, actual)}
+    entries |= _local_means(axes[0], result, x, actual)
+    entries["fit" if one_feature else "perfect fit"] = axes[0].plot(reach, curve, color=RED)[0]
+    legend(axes[0], entries, "upper left" if curve[-1] >= curve[0] else "upper right")
+    label(axes[0], _headline(result), across, target)
+    for panel in axes[1:]:
+        draw_points(panel, x, actual - fitted)
+        _local_means(panel, result, x, actual - fitted)
+        panel.axhline(0, color=RED)
+        label(panel, "Residuals", across, "actual − fitted")
+    mark_units(axes, result, with_target=axes[:1])
+    return figure
+
+
+def mark_units(axes: Sequence[Axes], model: Model, with_target: Sequence[Axes]) -> None:
+    """Show a file's dates as dates, and its categories by name."""
+    if model.encoding is None:
+        return
+    from trigrad.reading.columns import Category, Date
+
+    feature, target = model.encoding.columns[0], model.encoding.target
+    marked = [(panel.xaxis, feature) for panel in axes if len(model.coef) == 1]
+    for axis, column in [*marked, *((panel.yaxis, target) for panel in with_target)]:
+        if isinstance(column, Date):
+            locator = AutoDateLocator(maxticks=7)
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(ConciseDateFormatter(locator))
+        elif isinstance(column, Category):
+            label_ticks(axis, range(len(column.levels)), [short(name) for name in column.levels])
+
+
+def equation(loss: str, params: Floats, feature: str, target: str) -> str:
+    """'y = 1.5 + 2 x', to four digits, on two lines if it is long."""
+    link = LOSSES[loss].link
+    left = f"{link}({short(target)})" if link else short(target)
+    right = f"{params[0]:.4g} {'−' if params[1] < 0 else '+'} {abs(params[1]):.4g} {short(feature)}"
+    return f"{left}{' ' if len(left + right) < 44 else chr(10)}= {right}"
+
+
+def _headline(model: Model) -> str:
+    if len(model.coef) == 1:
+        params = np.append(model.intercept, model.coef)
+        return equation(model.loss, params, model.features[0], model.target)
+    return f"Fitted and actual, from {counted(len(model.coef), 'feature')}"
+
+
+def _model_columns(model: Model, X: Any) -> Any:
+    """A table without the columns that the model does not use, which may not be numbers."""
+    names = () if hasattr(X, "__dask_graph__") else column_names(X) or ()
+    return {name: X[name] for name in model.features} if {*model.features} < {*names} else X
+
+
+def _along_one_axis(model: Model, block: Block, names: Sequence[str] | None) -> Block:
+    """The block with one column for X: its only feature, or else the fitted values."""
+    X = block.X
+    if names is not None and tuple(names) != tuple(model.features):
+        X = dict(zip(names, X.T, strict=True))
+    with np.errstate(all="ignore"):
+        x = model.predict(X)
+    if len(model.coef) == 1:
+        x = block.X[:, list(names).index(model.features[0]) if len(names or ()) > 1 else 0]
+    return Block(x[:, None], block.y)
+
+
+def _finite(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    usable = np.isfinite(x) & np.isfinite(y)
+    if not usable.any():
+        raise InputError("No row has finite values to draw.")
+    if not usable.all():
+        notify(f"Left out {counted(int(np.sum(~usable)), 'row')} without finite values to draw.")
+    return x[usable], y[usable]
+
+
+def _local_means(ax: Axes, model: Model, x: Floats, y: Floats) -> dict[str, Artist]:
+    """Classes and counts lie in stripes. Their means show whether the curve follows them."""
+    return {"local mean": draw_means(ax, x, y)} if LOSSES[model.loss].link else {}

@@ -11,6 +11,7 @@ import numpy as np
 from trigrad.errors import InputError
 from trigrad.reading.columns import Category, Column, Date, Encoding, Number
 from trigrad.reading.names import Wanted, find_columns, find_name, quoted
+from trigrad.reading.numerals import MISSING
 from trigrad.reading.options import MAX_CATEGORIES, MAX_COLUMNS
 from trigrad.reading.source import Source
 from trigrad.reading.surveys import Survey
@@ -104,7 +105,8 @@ class Chooser:
             return "no values"
         if not self._is_text(name):
             return None
-        levels, filled = self._level_count(name), self.survey.profiles[name].counts["filled"]
+        levels, texts = self._level_count(name), self.survey.profiles[name].texts or {}
+        filled = sum(times for text, times in texts.items() if text.lower() not in MISSING)
         if levels < 2:
             return "one value throughout"
         repeats = 2 * levels <= filled or (levels <= 10 and levels < filled)

@@ -12,6 +12,7 @@ from trigrad.errors import InputError
 from trigrad.interface import Block, Floats
 from trigrad.reading.cells import Mask, as_text
 from trigrad.reading.columns import Category, Column, Encoding, design
+from trigrad.reading.layout import HEAD_ROWS, is_value
 from trigrad.reading.names import quoted
 from trigrad.reading.parts import Chunk, Numbers
 from trigrad.reading.source import Source
@@ -36,7 +37,10 @@ def misfit(chunk: Chunk, column: Column, wrong: Mask) -> Misfit:
     index = int(np.argmax(wrong))
     text = as_text(chunk.cells[column.name][index : index + 1])[0].as_py().strip()
     place = f"{chunk.place(index)}, column {column.name!r}"
-    return Misfit(f"{place}: {quoted(text)} {column.complaint(text)}", column)
+    message = f"{place}: {quoted(text)} {column.complaint(text)}"
+    if column.name.isdigit() and not index and chunk.numbers[0] < HEAD_ROWS and not is_value(text):
+        message += f" If this row is the header, say so with --header-row {chunk.numbers[0]}."
+    return Misfit(message, column)
 
 
 @dataclass

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -97,6 +98,19 @@ def find_files(source: Any) -> list[File]:
         return files
     nearby = os.listdir(path.parent) if path.parent.is_dir() else []
     raise InputError(f"There is no file {path}.{suggestion(path.name, nearby)}")
+
+
+def partition_keys(files: list[File]) -> list[dict[str, str]]:
+    """For each file, its folders of the form key=value, below those that all files share."""
+    shared = len(os.path.commonprefix([file.path.parent.parts for file in files]))
+    return [
+        {
+            unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+            for key, sign, value in (name.partition("=") for name in file.path.parts[shared:-1])
+            if key and sign
+        }
+        for file in files
+    ]
 
 
 def _files_in(folder: Path) -> list[File]:

@@ -106,25 +106,24 @@ class _Head:
                 wide = wide[wide.index(n) :]
                 break
         data = next((n for n in wide if self._is_data(self.rows[n])), len(self.rows))
-        above = [n for n in wide if n < data]
+        above = [
+            n for n in wide if n < data and any(map(_is_word, self._valued_cells(self.rows[n])))
+        ]
         if not above:
-            return (data, data + 1) if self._are_numbered_names(data) else (None, self._top(data))
+            first = wide[0]
+            return (first, first + 1) if self._are_numbered_names(first) else (None, first)
         named = [n for n in above if not self._are_units(self.rows[n])] or above
         header = max(named, key=lambda n: self._merit(self.rows[n]))
         below = self.rows[header + 1 : header + 2]
         return header, header + 1 + any(map(self._are_units, below))
-
-    def _top(self, data: int) -> int:
-        """Rows of data with many gaps may stand right above the first full one."""
-        while data and len(row := self.rows[data - 1]) == self.width and self._is_data(row):
-            data -= 1
-        return data
 
     def _spans_the_table(self, row: Row) -> bool:
         cells = _uncommented(row, self.width)
         if row and row[0].startswith("#") and (len(cells) != self.width or ": " in " ".join(row)):
             return False
         if len(cells) < self.width - 1 or (row and re.match("```|sep=", row[0])):
+            return False
+        if filled(cells[self.width :]) and sum(len(each) == len(row) for each in self.rows) < 2:
             return False
         # One cell of two is a title, unless it is the name beside an unnamed index.
         count = len(filled(cells)) + (len(cells) == self.width > 1 and not cells[0].strip())
@@ -135,11 +134,27 @@ class _Head:
 
     def _is_data(self, row: Row) -> bool:
         cells = self._valued_cells(row)
-        words, values = sum(map(_is_word, cells)), sum(map(is_value, cells))
+        words, values = (
+            sum(map(_is_word, cells)),
+            [cell.strip() for cell in cells if is_value(cell)],
+        )
         if not words:
             return (len(row) >= self.width and bool(values)) or self._are_gaps(row)
-        # 'about 12' is a slip among numbers, but 'price' is a name whatever stands beside it.
-        return bool(values) and all(re.search(r"\s\d|^\d", c) for c in cells if _is_word(c))
+        # Words beside numbers are slips in a row of data, unless the numbers could be names.
+        return words <= len(values) and not self._could_be_names(values)
+
+    def _could_be_names(self, values: list[str]) -> bool:
+        """Years, dates above numbers, 0, 1, 2 from pandas, or a scale such as wavelengths."""
+        if all(re.fullmatch(r"(19|20)\d\d", cell) for cell in values):
+            return True
+        if all(map(is_date, values)):
+            return sum(map(is_date, self.body[-1])) < len(values)
+        if not all(re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", cell) for cell in values):
+            return False
+        steps = [float(b) - float(a) for a, b in pairwise(values)]
+        if len(steps) > 2:
+            return all(step > 0 for step in steps) or all(step < 0 for step in steps)
+        return values[0] in ("0", "1") and set(steps) == {1}
 
     def _are_gaps(self, row: Row) -> bool:
         return bool(filled(row)) and all(cell.lower() in NO_NUMBER - {"-"} for cell in filled(row))

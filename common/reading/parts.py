@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from trigrad.errors import InputError
-from trigrad.reading.cells import Cells, Mask, simplified
+from trigrad.reading.cells import Cells, Mask, scalar, simplified
 from trigrad.reading.files import File
 from trigrad.reading.names import column_names
 from trigrad.reading.options import MAX_COLUMNS
@@ -56,6 +56,30 @@ class Part(ABC):
     def shares(self) -> Sequence[Part]:
         """Parts of this part that can be read apart from each other."""
         return [self]
+
+
+class PartitionPart(Part):
+    """A part in folders such as year=2024, which Spark and pandas write in place of a column."""
+
+    def __init__(self, part: Part, keys: dict[str, str]) -> None:
+        self._part, self._keys = part, {k: v for k, v in keys.items() if k not in part.names}
+        self.name, self.rows, self.names = part.name, part.rows, [*self._keys, *part.names]
+        self.unnamed, self.is_european, self.notices = part.unnamed, part.is_european, part.notices
+
+    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
+        stored = [name for name in names if name not in self._keys] or self._part.names[:1]
+        for load, share in self._part.loaders(stored, plain):
+            yield partial(self._with_keys, load), share
+
+    def _with_keys(self, load: Callable[[], Chunk]) -> Chunk:
+        chunk = load()
+        keys = {
+            key: pa.repeat(scalar(text), len(chunk.numbers)) for key, text in self._keys.items()
+        }
+        return replace(chunk, cells=chunk.cells | keys)
+
+    def shares(self) -> Sequence[Part]:
+        return [PartitionPart(share, self._keys) for share in self._part.shares()]
 
 
 def _rows_per_chunk(width: int) -> int:

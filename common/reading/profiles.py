@@ -87,7 +87,7 @@ def profile(cells: Cells, as_labels: bool = False) -> Profile:
             texts, counts = (each.to_pylist() for each in counted.flatten())
             result.texts = Counter(dict(zip(texts, counts, strict=True)))
     else:
-        result.counts["unlabelled"] = result.counts["filled"]
+        result.counts["unlabelled"] = len(cells) - cells.null_count
     return result
 
 

@@ -6,7 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 
 import numpy as np
 
@@ -81,4 +81,5 @@ def _regularity(sample: bytes, separator: str) -> float:
     cells = [cell for row in table[-20:] for cell in row]
     values = sum(len(cell) for cell in cells if is_value(cell)) / (sum(map(len, cells)) or 1)
     has_header = not any(map(is_value, table[0]))
-    return len(table) / len(rows) + 0.5 * values + 0.2 * has_header
+    overflows = any(len(row) > width for row in dropwhile(lambda row: len(row) != width, rows))
+    return len(table) / len(rows) + 0.5 * values + 0.2 * has_header - 0.3 * overflows

@@ -16,10 +16,10 @@ import pyarrow as pa
 
 from trigrad.errors import InputError, notify
 from trigrad.reading.cells import Cells, as_text, distinct, emptied, from_mask, is_text, to_floats
-from trigrad.reading.files import File, find_files
+from trigrad.reading.files import File, find_files, partition_keys
 from trigrad.reading.names import match_names, no_such
 from trigrad.reading.options import ReadOptions
-from trigrad.reading.parts import Chunk, FramePart, Loader, ParquetPart, Part
+from trigrad.reading.parts import Chunk, FramePart, Loader, ParquetPart, Part, PartitionPart
 from trigrad.text import listing, progress
 
 Result = TypeVar("Result")
@@ -36,7 +36,12 @@ def open_source(source: Any, options: ReadOptions) -> Source:
     if is_frame(source):
         return Source([FramePart(source)], options)
     files = find_files(source)
-    return Source([_open_part(file, options) for file in files], options, files)
+    parts = [_open_part(file, options) for file in files]
+    parts = [
+        PartitionPart(part, keys) if keys and part.names and part.has_header else part
+        for part, keys in zip(parts, partition_keys(files), strict=True)
+    ]
+    return Source(parts, options, files)
 
 
 def _open_part(file: File, options: ReadOptions) -> Part:

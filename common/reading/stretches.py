@@ -13,11 +13,6 @@ from trigrad.errors import InputError
 from trigrad.reading.files import File
 from trigrad.reading.options import MAX_ROW_BYTES
 
-# What Windows, Macs and spreadsheets save. Offered every code page, the detector picks rare ones.
-_USUAL_ENCODINGS = [
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "mac_roman"),
-    *("gb18030", "cp950", "cp932", "cp949", "euc_jp", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-]
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _LONGEST_QUOTE = 2**20
 
@@ -83,12 +78,17 @@ class Stretches:
         return self._in_utf8(data)
 
     def _detect(self, sample: bytes) -> str:
-        from charset_normalizer import from_bytes
+        import chardet
 
-        best = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS).best()
-        if best is None:
+        guess = chardet.detect(
+            sample,
+            encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC,
+            prefer_superset=True,
+        )
+        if guess["encoding"] is None:
             raise InputError(
-                f"{self.file.name} is not text in a usual encoding, Parquet or a workbook. "
+                f"{self.file.name} is not text, Parquet or a workbook. "
                 "If it is text, name its encoding with --encoding."
             )
-        return best.encoding
+        # A lone ° or ² shows no language, and is most likely to come from Western Windows.
+        return guess["encoding"] if guess["confidence"] > 0.03 else "cp1252"

@@ -1,11 +1,13 @@
 import os
+from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
-from trigrad.backends import BACKENDS, is_installed
+from trigrad.backends import BACKENDS, has_device, is_installed
 from trigrad.cli import main
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -54,3 +56,36 @@ def run():
         return CliRunner().invoke(main, list(map(str, words)), input=stdin, catch_exceptions=False)
 
     return invoke
+
+
+@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.gpu) for name in ("jax", "torch")])
+def gpu_backend(request):
+    name = installed_or_excused(request.param)
+    if not has_device(name, "cuda"):
+        (pytest.fail if os.environ.get("REQUIRE_GPU") else pytest.skip)(f"{name} sees no GPU")
+    return name
+
+
+@pytest.fixture
+def all_backends():
+    return [installed_or_excused(name) for name in BACKENDS]
+
+
+@pytest.fixture(scope="session")
+def exact_fit():
+    """Least squares in rational arithmetic, intercept first: an answer that no backend produced."""
+
+    def solve(X, y, weight=None, l2=0):
+        rational = np.vectorize(lambda x: Fraction(x.item() if hasattr(x, "item") else x), [object])
+        A = np.column_stack([np.ones(len(y), object), rational(np.reshape(X, (len(y), -1)))])
+        weight = rational(np.ones(len(y)) if weight is None else weight)
+        system = (A.T * weight) @ np.column_stack([A, rational(y)]) / weight.sum()
+        for k in range(1, len(system)):
+            system[k, k] += Fraction(l2)
+        for k in range(len(system)):
+            system[k] /= system[k, k]
+            others = np.arange(len(system)) != k
+            system[others] -= np.outer(system[others, k], system[k])
+        return system[:, -1].astype(float)
+
+    return solve

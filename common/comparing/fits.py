@@ -12,8 +12,8 @@ import numpy as np
 from trigrad.backends import load_backend
 from trigrad.comparing.agreement import Agreement, Gap, verdict
 from trigrad.fitting.fitter import announce, fit_rows
-from trigrad.fitting.iteration import default_tol
 from trigrad.fitting.objective import RowsObjective
+from trigrad.fitting.outlook import default_tol
 from trigrad.fitting.problem import Problem, prepare
 from trigrad.fitting.result import Fit
 from trigrad.interface import Floats

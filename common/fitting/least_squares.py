@@ -32,7 +32,7 @@ def solve(
         return params, residual - (ridge * float(slopes.dot(slopes)) if ridge else 0)
     with np.errstate(all="ignore"):
         # Rounding errors in a pass over the rows average out, which those in the summary do not.
-        if factor.rows > 1000 and excess < math.sqrt(factor.rows):
+        if excess < math.sqrt(factor.rows) / 8:
             return _refine_once(rows, backend, factor, params, intercept, ridge)
         return _refine_in_extended_precision(rows, factor, params, intercept, ridge)
 
@@ -52,17 +52,22 @@ def _excess_error(
         return 0.0
     error = factor.rounding * factor.inflation * (size + y_spread)
 
-    # A parameter near zero and the loss of a near-perfect fit lose digits of their own. The
-    # cheaper a pass over the rows is, the more of those digits are worth one.
+    # A small parameter loses digits of its own. The cheaper a pass is, the more are worth one.
     own = wanted * max(0.01, factor.rows * len(slopes) * 1e-4)
     each = error / len(effects)
     reach = math.hypot(*[mean / s for mean, s in zip(means, spreads, strict=True) if s])
-    doubtful = (
-        each > own * min(effects)
-        or each * reach + factor.rounding * abs(y_mean) > own * abs(intercept)
-        or factor.rounding * (size + y_spread) * (size + y_spread) > 100 * wanted * residual
-    )
-    return max(error / size / wanted, 2.0 * doubtful)
+    excess = error / size / wanted
+    for doubt, param in (
+        (each, min(effects)),
+        (each * reach + factor.rounding * abs(y_mean), intercept),
+    ):
+        if doubt > own * abs(param):
+            # One that is all rounding is a true zero, and any refinement will do for it.
+            excess = max(excess, doubt / abs(param) / own if abs(param) > doubt else 2)
+    # So it will for the loss of a near-perfect fit, which the summary has only by cancellation.
+    if factor.rounding * (size + y_spread) * (size + y_spread) > 100 * wanted * residual:
+        excess = max(excess, 2)
+    return excess
 
 
 def _correct(factor: Factor, params: Floats, sums: Floats, intercept: bool, ridge: float) -> Floats:

@@ -20,6 +20,9 @@ from trigrad.options import Options
 from trigrad.reading.rows import HeldRows, Parts, Rows
 from trigrad.text import counted
 
+# A relative change of the parameters that the loss, at its minimum, does not show.
+_TOO_SMALL_TO_SHOW = 1e-8
+
 
 @dataclass
 class Problem:
@@ -48,10 +51,10 @@ class Problem:
         except NotFiniteAtStart:
             refuse_nonfinite(self.rows)
             raise
-        slow = (
-            options.solver != "newton" and options.tol != 0 and run.stop in ("max_steps", "stalled")
-        )
-        if slow and self.objective.loss.link:
+        if options.solver == "newton":
+            if run.stop == "converged" and len(run.values) > 1 and run.error < _TOO_SMALL_TO_SHOW:
+                run.positions[-1] += run.state.direction  # a step more, which costs no pass
+        elif self.objective.loss.link and options.tol != 0 and run.stop in ("max_steps", "stalled"):
             # First-order methods creep too slowly to tell a far optimum from none; Newton can.
             ahead = minimize(
                 self.objective, NewtonSolver(self.objective), run.positions[-1], Goal()

@@ -96,7 +96,7 @@ class _Worker:
             ) as process,
         ):
             worker = cls(process, complaints)
-            orders = (sys.path, conditions.threads, backend, jobs, conditions.seconds)
+            orders = (sys.path, conditions.threads, tuple(backend), jobs, conditions.seconds)
             talker = threading.Thread(target=worker._converse, args=(orders,), daemon=True)
             talker.start()
             try:

@@ -24,7 +24,7 @@ KINDS = ("fit", "losses", "contours", "bowl", "steps", "animation", "rates")
 _USED_BY = {
     "at": ("steps", "animation"),
     "rates": ("rates",),
-    "parameters": ("contours", "bowl", "rates"),
+    "parameters": ("contours", "bowl"),
 }
 
 

@@ -15,13 +15,14 @@ from matplotlib.figure import Figure
 from trigrad.errors import InputError
 from trigrad.interface import Floats
 from trigrad.reports.descents import Landscape, Walk
-from trigrad.reports.figures import BLUE, RED, label, legend, panels, write
+from trigrad.reports.figures import BLUE, GREY, RED, label, legend, panels
 from trigrad.reports.surfaces import Surface
 
 _SHADES = ListedColormap(colormaps["Blues"](np.linspace(0.6, 0.02, 256)))
 _CONTOURS = 10
 _MOST_MARKED_STEPS = 300
-_SIZE = (5.4, 4.5)
+_NEAREST_CORNERS = {-60: (0, -1), -120: (0, 0), 60: (-1, -1), 120: (-1, 0)}  # of the mesh
+_SIZE = (5.4, 4.7)
 
 
 def contours(
@@ -56,10 +57,9 @@ def draw_cost(ax: Axes, surface: Surface) -> Any:
     """Draw the contours and give them, or else the curve of a cost that has one parameter."""
     points, rise = surface.mesh
     ax.set_xlim(surface.low[0], surface.high[0])
-    ax.locator_params(nbins=5)
-    if len(surface.shown) == 1:
-        ax.plot(points[:, 0], surface.value + rise, color=BLUE)
-        ax.set_ylim(ax.get_ylim())
+    if surface.is_curve:
+        ax.plot(points[:, 0], surface.value + surface.rise(points), color=GREY)
+        ax.set_ylim(surface.value + rise.min() - 0.06 * rise.max(), surface.value + rise.max())
         label(ax, "", *surface.labels, "loss")
         return None
     # The root of the rise grows in step with the distance, so that a coarse grid traces it well.
@@ -80,7 +80,7 @@ def draw_path(
 
     def placed(points: Floats) -> list[Floats]:
         heights = surface.value + surface.rise(points)
-        return [*points.T, heights] if lifted or len(surface.shown) == 1 else [*points.T]
+        return [*points.T, heights] if lifted or surface.is_curve else [*points.T]
 
     path = surface.path(walk)
     path = _until_it_leaves(surface, path) if lifted else path
@@ -97,15 +97,6 @@ def draw_path(
     return drawn
 
 
-def caveats(surface: Surface) -> list[str]:
-    notes = {
-        "other parameters held at the optimum": surface.is_slice and surface.land.has_bottom,
-        "no optimum: the targets are separated": not surface.land.has_bottom,
-        f"cost from {surface.land.sample}": surface.is_estimate,
-    }
-    return [note for note, applies in notes.items() if applies]
-
-
 def _landscapes(X: Any, y: Any, ax: Any, options: dict[str, Any]) -> list[Landscape]:
     land = Landscape.of(X, y, options)
     one_panel = options.get("scale") is not None or (ax is not None and np.size(ax) == 1)
@@ -120,14 +111,20 @@ def _raw_and_scaled(
     ax: Any,
 ) -> Figure:
     walks = [land.walk() for land in lands]
-    surfaces = [Surface(land, [walk], parameters) for land, walk in zip(lands, walks, strict=True)]
-    if len(surfaces[0].shown) == 1 and ax is None:
+    surfaces = [
+        Surface.over_parameters(*pair, parameters) for pair in zip(lands, walks, strict=True)
+    ]
+    if surfaces[0].is_curve and ax is None:
         draw, projection = _contour_panel, None
     figure, axes = panels(ax, len(lands), size=_SIZE, projection=projection)
     for panel, surface, walk in zip(axes, surfaces, walks, strict=True):
-        legend(panel, draw(panel, surface, walk), "upper right")
+        entries = draw(panel, surface, walk)
         columns = "Scaled" if surface.land.options.scale else "Raw"
-        label(panel, "\n".join([f"{columns} columns: {walk}", *caveats(surface)]))
+        label(panel, "\n".join([f"{columns} columns: {walk}", *surface.caveats]))
+    if ax is None:
+        legend(figure, entries, "outside lower center", columns=len(entries))
+    else:
+        legend(axes[-1], entries, "upper right")
     return figure
 
 
@@ -135,35 +132,50 @@ def _contour_panel(ax: Axes, surface: Surface, walk: Walk) -> dict[str, Artist]:
     if bands := draw_cost(ax, surface):
         levels = bands.levels[1::2]
         bar = ax.figure.colorbar(bands, cax=ax.inset_axes((1.03, 0, 0.04, 1)), ticks=levels)
-        bar.set_ticklabels([f"{float(f'{level**2:.2g}'):g}" for level in levels])
+        bar.set_ticklabels([f"{float(f'{level**2:.2g}'):.5g}" for level in levels])
         bar.set_label("loss above the lowest")
     return draw_path(ax, surface, walk)
 
 
 def _bowl_panel(ax: Any, surface: Surface, walk: Walk) -> dict[str, Artist]:
-    if len(surface.shown) == 1:
+    if surface.is_curve:
         raise InputError("A bowl needs two parameters, and this model has one. Draw its contours.")
     points, rise = surface.mesh
     ax.computed_zorder = False  # or the surface would hide the path that lies on it
     ax.plot_surface(
         *np.moveaxis(points, -1, 0),
         surface.value + rise,
-        rstride=2, cstride=2, cmap=_SHADES, alpha=0.8,
-        edgecolor=(0, 0.45, 0.7, 0.35), linewidth=0.25,
+        rstride=2,
+        cstride=2,
+        cmap=_SHADES,
+        alpha=0.8,
+        edgecolor=(0, 0.45, 0.7, 0.35),
+        linewidth=0.25,
     )
     drawn = draw_path(ax, surface, walk, lifted=True)
-    ax.view_init(elev=32, azim=_view_along_valley(surface))
-    ax.set_box_aspect((4, 4, 2.8), zoom=0.92)
+    ax.view_init(elev=32, azim=_best_view(surface, walk))
+    ax.set_box_aspect((4, 4, 2.8), zoom=0.88)
     ax.locator_params(nbins=4)
     label(ax, "", *surface.labels)
-    write(ax.zaxis.label, "loss")
+    ax.set_zlabel("loss")
+    ax.tick_params(labelsize="small", pad=1)
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        axis.label.set_fontsize("small")
+        axis.set_major_formatter("{x:.6g}")  # a common factor would be written over the label
     return drawn
 
 
-def _view_along_valley(surface: Surface) -> float:
-    """An azimuth that looks in over the lower corners, with neither wall in the way."""
-    rise = surface.mesh[1]
-    return -60 if rise[0, -1] + rise[-1, 0] <= 1.05 * (rise[0, 0] + rise[-1, -1]) else -120
+def _best_view(surface: Surface, walk: Walk) -> int:
+    """An azimuth that looks in over a low corner, and sees the path on the far wall."""
+    points, rise = surface.mesh
+    span = surface.high - surface.low
+    start = (surface.path(walk)[0] - surface.centre) / span
+
+    def hindrance(azimuth: int) -> float:
+        corner = _NEAREST_CORNERS[azimuth]
+        return float(rise[corner] / rise.max() + start @ ((points[corner] - surface.centre) / span))
+
+    return min(_NEAREST_CORNERS, key=hindrance)
 
 
 def _until_it_leaves(surface: Surface, path: Floats) -> Floats:

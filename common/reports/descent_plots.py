@@ -1,4 +1,4 @@
-"""The loss against the step: across backends, and across learning rates."""
+"""The loss against the step, for several backends or several runs, and their differences."""
 
 from __future__ import annotations
 
@@ -14,29 +14,17 @@ from matplotlib.ticker import MaxNLocator
 from trigrad.errors import InputError
 from trigrad.fitting.result import Fit
 from trigrad.interface import Floats
-from trigrad.reports.cost_plots import caveats, draw_cost, draw_path
-from trigrad.reports.descents import Landscape, Walk, round_rate
 from trigrad.reports.figures import (
-    BLUE,
-    GREEN,
     GREY,
-    ORANGE,
-    RED,
     backend_colour,
     label,
     legend,
     panels,
     short,
 )
-from trigrad.reports.surfaces import Surface
 
 _MOST_DOTTED_STEPS = 40
 _MOST_EVEN_STEPS = 1001
-_STEPS_FOR_RATES = 25
-_MOST_RATES = 8
-# As shares of the largest stable rate.
-_SHOWN_RATES = (0.01, 0.3, 0.93, 1.05)
-_VERDICT_COLOURS = {"too small": BLUE, "good": GREEN, "oscillating": ORANGE, "diverging": RED}
 
 
 def losses(fits: Any, *, ax: Any = None) -> Figure:
@@ -56,64 +44,9 @@ def losses(fits: Any, *, ax: Any = None) -> Figure:
     scale_for_losses(axes[0], [run.history for run in runs.values()])
     stepped = any(len(run.history) > 1 for run in runs.values())
     label(axes[0], "Loss at each step" if stepped else "Solved without a step", "step", "loss")
-    legend(axes[0], lines, "upper right" if _falls(next(iter(runs.values()))) else "upper left")
+    legend(axes[0], lines)
     if len(axes) > 1 and len(runs) > 1:
         _draw_differences(axes[1], runs)
-    return figure
-
-
-def rates(
-    X: Any,
-    y: Any = None,
-    *,
-    rates: Iterable[float] | None = None,
-    parameters: Sequence[str] | None = None,
-    ax: Any = None,
-    **options: Any,
-) -> Figure:
-    """Descent at rates that are too small, good, oscillating and diverging, or at `rates`.
-
-    The data and the options are those of `trigrad.fit`, and `parameters` is as for `contours`.
-    `ax` is two rows of axes, one row for the losses alone, or one axes to overlay them.
-    """
-    if options.get("learning_rate") is not None or options.get("solver") not in (
-        None,
-        "auto",
-        "gd",
-    ):
-        raise InputError("This picture runs gd at several rates: give rates, or leave them out.")
-    if all(options.get(stop) is None for stop in ("max_steps", "tol", "target_loss")):
-        options["max_steps"] = _STEPS_FOR_RATES
-    given = None if rates is None else _checked_rates(rates)
-    land = Landscape.of(X, y, options)
-    walks = [land.walk(learning_rate=rate) for rate in given] if given else _four_walks(land)
-    count = len(walks)
-    figure, axes = panels(ax, 2 * count, columns=count, size=(3.1, 2.8), fewer=(1, count))
-    verdicts = [_verdict(land, walk) for walk in walks]
-    titles = [f"{v}: rate {w.fit.learning_rate:.3g}" for v, w in zip(verdicts, walks, strict=True)]
-    colours = [_VERDICT_COLOURS.get(verdict, ORANGE) for verdict in verdicts]
-    if len(axes) < count:
-        return losses({t: walk.fit for t, walk in zip(titles, walks, strict=True)}, ax=axes)
-
-    # One scale for all, or the slowest descent would look as steep as the best.
-    first, lowest = land.bottom.values[[0, -1]]
-    for panel, walk, title, colour in zip(axes, walks, titles, colours, strict=False):
-        draw_history(panel, walk.fit.history, colour)
-        panel.axhline(lowest, color=GREY, linewidth=0.8, linestyle=":")
-        if first > lowest:
-            panel.set_ylim(lowest - 0.1 * (first - lowest), first + 1.5 * (first - lowest))
-        _scale_for_steps(panel, len(walk.fit.history))
-        label(panel, title, "step", "loss")
-    if len(axes) > count:
-        surface = Surface(land, walks, parameters)
-        for panel, walk, colour in zip(axes[count:], walks, colours, strict=True):
-            draw_cost(panel, surface)
-            draw_path(panel, surface, walk, colour)
-        if ax is None and (notes := caveats(surface)):
-            figure.supxlabel(f"Contours: {'; '.join(notes)}", fontsize="small")
-    for panel in axes if ax is None else ():
-        if not panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            panel.set_ylabel("")
     return figure
 
 
@@ -128,12 +61,12 @@ def scale_for_losses(ax: Axes, histories: Sequence[Floats]) -> None:
     """Logarithmic axes where even ones would press the curves against the frame."""
     values = np.concatenate(histories)
     values = values[np.isfinite(values)]
-    if values.min() >= 0 and values.max() > 30 * values[values > 0].min(initial=np.inf):
+    if values.min() >= 0 and values.max() > 100 * values[values > 0].min(initial=np.inf):
         ax.set_yscale("log", nonpositive="mask")
-    _scale_for_steps(ax, max(map(len, histories)))
+    scale_for_steps(ax, max(map(len, histories)))
 
 
-def _scale_for_steps(ax: Axes, count: int) -> None:
+def scale_for_steps(ax: Axes, count: int) -> None:
     if count > _MOST_EVEN_STEPS:
         ax.set_xscale("symlog", linthresh=1, linscale=0.3)
         ax.set_xlim(left=-0.3)
@@ -161,10 +94,6 @@ def _how(fit: Fit) -> str:
     return f"{fit.solver}, rate {fit.learning_rate:.3g}" if fit.learning_rate else fit.solver
 
 
-def _falls(run: Any) -> bool:
-    return bool(run.history[-1] <= run.history[0])
-
-
 @np.errstate(invalid="ignore")
 def _draw_differences(ax: Axes, runs: dict[str, Any]) -> None:
     (first, reference), *others = runs.items()
@@ -183,35 +112,6 @@ def _draw_differences(ax: Axes, runs: dict[str, Any]) -> None:
     threshold = 10 ** np.floor(np.log10(least / 2))
     ax.set_yscale("symlog", linthresh=threshold)
     ax.set_ylim(-0.3 * threshold, max(ax.dataLim.y1, threshold) * 30)
-    _scale_for_steps(ax, len(rounding))
+    scale_for_steps(ax, len(rounding))
     label(ax, f"Difference from {first}", "step", "difference in loss")
     legend(ax, entries, "upper right")
-
-
-def _checked_rates(rates: Any) -> list[float]:
-    given = list(rates) if isinstance(rates, Iterable) else [rates]
-    if not 1 <= len(given) <= _MOST_RATES or any(rate is None for rate in given):
-        raise InputError(f"rates must be from 1 to {_MOST_RATES} numbers.")
-    return given
-
-
-def _four_walks(land: Landscape) -> list[Walk]:
-    walks = [land.walk(learning_rate=round_rate(s * land.stable_limit)) for s in _SHOWN_RATES]
-    # A loss that turns straight needs a rate far past the limit to be thrown out.
-    for doublings in range(1, 12):
-        if walks[-1].fit.stop == "diverged":
-            break
-        walks[-1] = land.walk(learning_rate=round_rate(2**doublings * land.stable_limit))
-    return walks
-
-
-def _verdict(land: Landscape, walk: Walk) -> str:
-    """A word for what the descent did, whatever it was expected to do."""
-    if walk.fit.stop == "diverged":
-        return "diverging"
-    share = (walk.fit.learning_rate or 0) / land.stable_limit
-    if share > 0.8:
-        return "oscillating"
-    first, lowest = land.bottom.values[[0, -1]]
-    far = walk.fit.final_loss - lowest > 0.01 * (first - lowest)
-    return "too small" if far and share < 0.25 else "good"

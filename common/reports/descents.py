@@ -33,10 +33,14 @@ class Walk(NamedTuple):
     fit: Fit
     positions: Floats
 
+    @property
+    def diverged(self) -> bool:
+        return self.fit.stop == "diverged"
+
     def __str__(self) -> str:
         fit, steps = self.fit, counted(self.fit.steps, "step")
-        how = f"rate {fit.learning_rate:.3g}" if fit.learning_rate else fit.solver
-        return f"{how}, diverged after {steps}" if fit.stop == "diverged" else f"{how}, {steps}"
+        how = f"rate {fit.learning_rate:g}" if fit.learning_rate else fit.solver
+        return f"{how}, diverged after {steps}" if self.diverged else f"{how}, {steps}"
 
 
 @dataclass
@@ -82,15 +86,15 @@ class Landscape:
         return self.bottom.stop != "separated"
 
     @cached_property
-    def curvatures(self) -> tuple[float, float]:
-        """The flattest and the steepest, at the optimum if there is one."""
+    def steepest(self) -> float:
+        """The largest curvature, at the optimum if there is one."""
         where = self.bottom.positions[-1] if self.has_bottom else self.problem.start
-        return self.problem.objective.curvature(where).extremes
+        return self.problem.objective.curvature(where).extremes[1]
 
     @property
     def stable_limit(self) -> float:
         """The largest rate at which descent settles."""
-        return 2 * (1 + self.options.momentum) / self.curvatures[1]
+        return 2 * (1 + self.options.momentum) / self.steepest
 
     def walk(self, **changes: Any) -> Walk:
         """Descend, however it ends. A rate and a stop that nobody gave are chosen for the eye."""
@@ -104,15 +108,20 @@ class Landscape:
         if options.solver != "gd" or options.learning_rate:
             return self._run(options)
 
-        # Several short steps into a round bowl; into a narrow one, long enough to zigzag.
-        flattest, steepest = self.curvatures
-        options.learning_rate = round_rate(min(0.3 / max(flattest, steepest / 1e3), 1.6 / steepest))
+        options.learning_rate = round_rate(self._telling_rate())
         walk = self._run(options)
         # A loss that is steeper on the way than at the bottom needs less.
-        while _went_uphill(walk) and options.learning_rate * steepest > 1e-12:
+        while _went_uphill(walk) and options.learning_rate > 1e-12 * self.stable_limit:
             options.learning_rate = round_rate(options.learning_rate / 3)
             walk = self._run(options)
         return walk
+
+    def _telling_rate(self) -> float:
+        """Short steps into a round bowl; into a narrow one, steps long enough to zigzag."""
+        start = self.problem.start
+        distance = float(np.linalg.norm(self.bottom.positions[-1] - start))
+        slope = float(np.linalg.norm(self.problem.objective.evaluate(start)[1]))
+        return min(0.3 * distance / slope if distance and slope else np.inf, 1.6 / self.steepest)
 
     def _run(self, options: Options) -> Walk:
         problem = replace(self.problem, options=options)

@@ -27,9 +27,8 @@ from trigrad.saving import PathLike, atomic_output, check_output
 from trigrad.text import listing, plain
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, RED, PINK, SKY = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"]
-GREY = "#777777"
-COLOURS = (BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY)
+BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#777777"
+COLOURS = (BLUE, ORANGE, GREEN, RED, "#CC79A7", "#56B4E9", GREY, "black")
 _BACKEND_COLOURS = {"numpy": BLUE, "jax": ORANGE, "torch": GREEN}
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "tif", "tiff", "eps")
@@ -60,8 +59,7 @@ def panels(
         columns = min(columns or count, count)
         rows = -(-count // columns)
         figure = Picture(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
-        places = range(1, count + 1)
-        return figure, [figure.add_subplot(rows, columns, i, projection=projection) for i in places]
+        return figure, [_panel(figure, (rows, columns, i + 1), projection) for i in range(count)]
 
     axes = list(np.ravel(ax))
     if not all(isinstance(each, Axes) for each in axes):
@@ -72,6 +70,12 @@ def panels(
     if projection and any(each.name != projection for each in axes):
         raise InputError(f"This picture needs axes made with projection={projection!r}.")
     return axes[0].figure.figure, axes  # past a subfigure, if it is on one
+
+
+def _panel(figure: Figure, place: tuple[int, int, int], projection: str | None) -> Axes:
+    panel: Axes = figure.add_subplot(*place, projection=projection)
+    panel.locator_params(nbins=5)  # more would run into each other when they are long
+    return panel
 
 
 def backend_colour(name: str, index: int = 0) -> str:
@@ -87,6 +91,11 @@ def short(name: object) -> str:
     if fitting == len(letters):
         return letters
     return f"{letters[: fitting * 2 // 3]}…{letters[len(letters) - fitting // 3 :]}"
+
+
+def column_name(name: str) -> str:
+    """As `short`. A table without a header has numbers for names, which would read as values."""
+    return f"column {short(name)}" if name.isdigit() else short(name)
 
 
 def write(place: Text, words: str) -> None:
@@ -109,9 +118,12 @@ def label_ticks(axis: Axis, places: Sequence[float], names: Sequence[str], **sty
         write(place, place.get_text())
 
 
-def legend(ax: Axes, entries: Mapping[str, Artist], loc: Any = "best") -> None:
+def legend(
+    owner: Axes | Figure, entries: Mapping[str, Artist], loc: Any = "best", columns: int = 1
+) -> None:
     # The names are written afterwards, since matplotlib hides any that starts with "_".
-    box = ax.legend(entries.values(), ["?"] * len(entries), loc=loc, fontsize="small")
+    blanks = ["?"] * len(entries)
+    box = owner.legend(entries.values(), blanks, loc=loc, ncols=columns, fontsize="small")
     for place, name in zip(box.get_texts(), entries, strict=True):
         write(place, name)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -16,15 +17,13 @@ from trigrad.fitting.model import Model
 from trigrad.interface import Block, Floats
 from trigrad.losses import LOSSES
 from trigrad.reading.arrays import column_names
-from trigrad.reports.figures import RED, label, label_ticks, legend, panels, short
+from trigrad.reports.figures import RED, column_name, label, label_ticks, legend, panels, short
 from trigrad.reports.points import draw_means, draw_points
 from trigrad.reports.samples import sample_rows
 from trigrad.text import counted
 
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
 _MOST_ROWS = 2_000_000
+_LONGEST_TITLE = 48
 
 
 def fit(result: Model, X: Any, y: Any = None, *, ax: Any = None) -> Figure:
@@ -41,15 +40,15 @@ def fit(result: Model, X: Any, y: Any = None, *, ax: Any = None) -> Figure:
     block = sample.block()
     x, actual = _finite(block.X[:, 0], block.y)
 
-    one_feature, target = len(result.coef) == 1, short(result.target)
-    across = short(result.features[0]) if one_feature else f"fitted {target}"
+    one_feature, target = len(result.coef) == 1, column_name(result.target)
+    across = column_name(result.features[0]) if one_feature else f"fitted {target}"
     reach = np.linspace(x.min(), x.max(), 400)
     curve, fitted = (result.predict(reach), result.predict(x)) if one_feature else (reach, x)
 
     entries = {str(sample): draw_points(axes[0], x, actual)}
     entries |= _local_means(axes[0], result, x, actual)
     entries["fit" if one_feature else "perfect fit"] = axes[0].plot(reach, curve, color=RED)[0]
-    legend(axes[0], entries, "upper left" if curve[-1] >= curve[0] else "upper right")
+    legend(axes[0], entries)
     label(axes[0], _headline(result), across, target)
     for panel in axes[1:]:
         draw_points(panel, x, actual - fitted)
@@ -77,19 +76,15 @@ def mark_units(axes: Sequence[Axes], model: Model, with_target: Sequence[Axes]) 
             label_ticks(axis, range(len(column.levels)), [short(name) for name in column.levels])
 
 
-def equation(loss: str, params: Floats, feature: str, target: str) -> str:
-    """'y = 1.5 + 2 x', to four digits, on two lines if it is long."""
-    link = LOSSES[loss].link
-    left = f"{link}({short(target)})" if link else short(target)
-    right = f"{params[0]:.4g} {'−' if params[1] < 0 else '+'} {abs(params[1]):.4g} {short(feature)}"
-    return f"{left}{' ' if len(left + right) < 44 else chr(10)}= {right}"
-
-
 def _headline(model: Model) -> str:
-    if len(model.coef) == 1:
-        params = np.append(model.intercept, model.coef)
-        return equation(model.loss, params, model.features[0], model.target)
-    return f"Fitted and actual, from {counted(len(model.coef), 'feature')}"
+    """The line's equation to four digits, on two lines if it is long."""
+    if len(model.coef) > 1:
+        return f"Fitted and actual, from {counted(len(model.coef), 'feature')}"
+    link, target, slope = LOSSES[model.loss].link, column_name(model.target), model.coef[0]
+    left = f"{link}({target})" if link else target
+    term = f"{'−' if slope < 0 else '+'} {abs(slope):.4g} · {column_name(model.features[0])}"
+    right = f"= {model.intercept:.4g} {term}"
+    return ("\n" if len(left + right) > _LONGEST_TITLE else " ").join([left, right])
 
 
 def _model_columns(model: Model, X: Any) -> Any:

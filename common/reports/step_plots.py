@@ -24,12 +24,12 @@ from trigrad.reports.descents import Landscape
 from trigrad.reports.figures import (
     GREY,
     RED,
+    column_name,
     file_format,
     label,
     legend,
     panels,
     rendering,
-    short,
     write,
 )
 from trigrad.reports.fit_plots import mark_units
@@ -124,37 +124,47 @@ class _Film:
         unbounded = at is not None and land.options.max_steps is None
         walk = land.walk(max_steps=max(at)) if at and unbounded else land.walk()
         self.fit, sample = walk.fit, land.sample
-        last = int(np.isfinite(self.fit.history).sum()) - 1
-        self.steps = _reached(at, last) if at else _spread_out(last, count)
         self.headline = f"{'Scaled' if land.options.scale else 'Raw'} columns: {walk}"
         self.headline += f"\n{sample} shown" if len(sample) < sample.seen else ""
         self._X, self._y, _, _ = sample.block()
         self._is_line = self._X.shape[1] == 1
         self._reach = np.linspace(self._X[:, 0].min(), self._X[:, 0].max(), 200)
 
-        # The frame holds the points and the moving model, but does not chase one that flies off.
+        last = int(np.isfinite(self.fit.history).sum()) - 1
+        if at:
+            self.steps = _reached(at, last)
+        elif last < count or walk.diverged:
+            self.steps = list(range(min(count, last + 1)))
+        else:
+            few = self._X[:: 1 + len(self._X) // 32]
+            self.steps = _evenly_apart(self._predict(self.fit.path, few), count)
+        self._limits = self._frame()
+
+    def _frame(self) -> tuple[float, float]:
+        """Limits that hold the points and the moving model, but do not chase one that flies off."""
         moving = np.concatenate([self._predicted(step) for step in self.steps])
         known = np.concatenate([self._y, self._predicted(0)])
         slack = np.ptp(known) or 1.0
         held = np.clip(np.nan_to_num(moving), known.min() - slack / 2, known.max() + slack / 2)
         low, high = min(known.min(), held.min()), max(known.max(), held.max())
-        self._limits = low - 0.05 * slack, high + 0.05 * slack
+        return low - 0.05 * slack, high + 0.05 * slack
 
     def caption(self, step: int) -> str:
-        return f"step {step:,}: loss {self.fit.history[step]:.5g}"
+        predicted, (low, high) = self._predicted(step), self._limits
+        gone = "" if predicted.max() >= low and predicted.min() <= high else ", out of view"
+        return f"step {step:,}: loss {self.fit.history[step]:,.6g}{gone}"
 
     def set_stage(self, ax: Axes) -> None:
         """Draw all that is the same at every step."""
-        target = short(self.fit.target)
+        target = column_name(self.fit.target)
         if self._is_line:
             draw_points(ax, self._X[:, 0], self._y)
             ax.set_ylim(self._limits)
-            label(ax, "", short(self.fit.features[0]), target)
+            label(ax, "", column_name(self.fit.features[0]), target)
         else:
             ax.plot(self._limits, self._limits, color=RED, zorder=3)
             ax.set(xlim=self._limits, ylim=self._limits)
             label(ax, "", f"fitted {target}", target)
-        ax.locator_params(nbins=5)
         mark_units([ax], self.fit, with_target=[ax])
 
     def actor(self, ax: Axes, step: int, colour: Any = None) -> Line2D:
@@ -172,10 +182,14 @@ class _Film:
         predicted = self._predicted(step)
         return (self._reach, predicted) if self._is_line else (predicted, self._y)
 
-    @np.errstate(all="ignore")
     def _predicted(self, step: int) -> Floats:
-        params, X = self.fit.path[step], self._reach[:, None] if self._is_line else self._X
-        return LOSSES[self.fit.loss].predict(params[0] + X @ params[1:])
+        return self._predict(
+            self.fit.path[step], self._reach[:, None] if self._is_line else self._X
+        )
+
+    @np.errstate(all="ignore")
+    def _predict(self, params: Floats, X: Floats) -> Floats:
+        return LOSSES[self.fit.loss].predict(params[..., :1] + params[..., 1:] @ X.T)
 
 
 def _checked_steps(at: Any, most: int) -> list[int] | None:
@@ -196,12 +210,14 @@ def _reached(at: list[int], last: int) -> list[int]:
     return list(dict.fromkeys(min(step, last) for step in at))
 
 
-def _spread_out(last: int, count: int) -> list[int]:
-    """Steps from 0 to the last, closer together early on, when the most happens."""
-    if last < count:
-        return list(range(last + 1))
-    chosen = np.append(0, np.geomspace(1, last, count - 1).round()) if count > 2 else [0, last]
-    return [max(index, int(step)) for index, step in enumerate(chosen)]
+def _evenly_apart(poses: Floats, count: int) -> list[int]:
+    """Steps between which the model moves about equally far, from the first to the last."""
+    travelled = np.append(0, np.linalg.norm(np.diff(poses, axis=0), axis=1).cumsum())
+    marks = np.searchsorted(travelled, np.linspace(0, travelled[-1], count)[:-1])
+    # No step twice: each is at least one after the last, and leaves room for those to come.
+    order = np.arange(count)
+    ahead = np.maximum.accumulate(np.append(marks, len(poses)) - order)
+    return [int(step) for step in ahead.clip(max=len(poses) - count) + order]
 
 
 def _gif(figure: Figure, moving: list[Artist], moments: Iterator[None]) -> bytes:

@@ -28,7 +28,7 @@ _USED_BY = {
 }
 
 
-def _list_of(kind: click.ParamType) -> Callable[..., Any]:
+def _list_of(kind: Any) -> Callable[..., Any]:
     def split(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
         return text and [kind.convert(word.strip(), parameter, context) for word in text.split(",")]
 

@@ -60,7 +60,7 @@ def draw_cost(ax: Axes, surface: Surface) -> Any:
     if surface.is_curve:
         ax.plot(points[:, 0], surface.value + surface.rise(points), color=GREY)
         ax.set_ylim(surface.value + rise.min() - 0.06 * rise.max(), surface.value + rise.max())
-        label(ax, "", *surface.labels, "loss")
+        label(ax, "", surface.labels[0], "loss")
         return None
     # The root of the rise grows in step with the distance, so that a coarse grid traces it well.
     root = np.sqrt(rise - rise.min())
@@ -85,14 +85,30 @@ def draw_path(
     path = surface.path(walk)
     path = _until_it_leaves(surface, path) if lifted else path
     dots = slice(_MOST_MARKED_STEPS)
-    line = {"color": colour, "linewidth": 1.1, "marker": "o", "markersize": 3, "markevery": dots}
-    start = {"color": colour, "marker": "o", "markersize": 7, "markerfacecolor": "white"}
+    line: dict[str, Any] = {
+        "color": colour,
+        "linewidth": 1.1,
+        "marker": "o",
+        "markersize": 3,
+        "markevery": dots,
+    }
+    start: dict[str, Any] = {
+        "color": colour,
+        "marker": "o",
+        "markersize": 7,
+        "markerfacecolor": "white",
+    }
     drawn: dict[str, Artist] = {
         "descent": ax.plot(*placed(path), zorder=4, **line)[0],
         "start": ax.plot(*placed(path[:1]), linestyle="", zorder=5, **start)[0],
     }
     if surface.land.has_bottom:
-        star = {"color": "black", "markersize": 12, "markeredgecolor": "white", "mew": 0.5}
+        star: dict[str, Any] = {
+            "color": "black",
+            "markersize": 12,
+            "markeredgecolor": "white",
+            "mew": 0.5,
+        }
         drawn["optimum"] = ax.plot(*placed(surface.centre[None]), "*", zorder=6, **star)[0]
     return drawn
 

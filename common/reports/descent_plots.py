@@ -103,7 +103,10 @@ def _draw_differences(ax: Axes, runs: dict[str, Any]) -> None:
     for index, (name, run) in enumerate(others, 1):
         steps = min(len(run.history), len(reference.history))
         gaps = np.abs(run.history[:steps] - reference.history[:steps])
-        dots = {"markersize": max(3, 9 - 3 * index), "color": backend_colour(name, index)}
+        dots: dict[str, Any] = {
+            "markersize": max(3, 9 - 3 * index),
+            "color": backend_colour(name, index),
+        }
         entry = name if gaps.any() else f"{name}: identical"
         entries[entry] = ax.plot(gaps, "o", markeredgewidth=0, rasterized=steps > 5000, **dots)[0]
     entries["one rounding of the loss"] = ax.plot(rounding, ":", color=GREY)[0]

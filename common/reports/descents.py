@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,10 +13,9 @@ from trigrad.backends import backends_with, load_backend
 from trigrad.errors import InputError
 from trigrad.fitting.choice import pick_backend
 from trigrad.fitting.fitter import describe
-from trigrad.fitting.iteration import Goal, Run, minimize
+from trigrad.fitting.iteration import Run
 from trigrad.fitting.problem import Problem, prepare
 from trigrad.fitting.result import Fit
-from trigrad.fitting.solvers import NewtonSolver
 from trigrad.interface import Floats
 from trigrad.options import Options, resolve
 from trigrad.reports.samples import Sample, sample_rows
@@ -78,23 +78,23 @@ class Landscape:
     @cached_property
     def bottom(self) -> Run:
         """Newton's run to the optimum. Its stop is "separated" if there is none."""
-        objective = self.problem.objective
-        return minimize(objective, NewtonSolver(objective), self.problem.start, Goal(tol=1e-7))
+        newton = self.options.changed(solver="newton", tol=1e-7, max_steps=None, target_loss=None)
+        return replace(self.problem, options=newton).run()
 
     @property
     def has_bottom(self) -> bool:
         return self.bottom.stop != "separated"
 
     @cached_property
-    def steepest(self) -> float:
-        """The largest curvature, at the optimum if there is one."""
+    def curvatures(self) -> tuple[float, float]:
+        """The flattest and the steepest, at the optimum if there is one."""
         where = self.bottom.positions[-1] if self.has_bottom else self.problem.start
-        return self.problem.objective.curvature(where).extremes[1]
+        return self.problem.objective.curvature(where).extremes
 
     @property
     def stable_limit(self) -> float:
         """The largest rate at which descent settles."""
-        return 2 * (1 + self.options.momentum) / self.steepest
+        return 2 * (1 + self.options.momentum) / self.curvatures[1]
 
     def walk(self, **changes: Any) -> Walk:
         """Descend, however it ends. A rate and a stop that nobody gave are chosen for the eye."""
@@ -118,10 +118,11 @@ class Landscape:
 
     def _telling_rate(self) -> float:
         """Short steps into a round bowl; into a narrow one, steps long enough to zigzag."""
-        start = self.problem.start
-        distance = float(np.linalg.norm(self.bottom.positions[-1] - start))
-        slope = float(np.linalg.norm(self.problem.objective.evaluate(start)[1]))
-        return min(0.3 * distance / slope if distance and slope else np.inf, 1.6 / self.steepest)
+        start, (flattest, steepest) = self.problem.start, self.curvatures
+        distance = math.hypot(*self.bottom.positions[-1] - start)
+        slope = math.hypot(*self.problem.objective.evaluate(start)[1])
+        is_round = steepest < 10 * flattest and distance and slope
+        return min(0.3 * distance / slope if is_round else math.inf, 1.6 / steepest)
 
     def _run(self, options: Options) -> Walk:
         problem = replace(self.problem, options=options)

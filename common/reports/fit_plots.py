@@ -37,15 +37,16 @@ def fit(result: Model, X: Any, y: Any = None, *, ax: Any = None) -> Figure:
     figure, axes = panels(ax, 2)
     keep = partial(_along_one_axis, result)
     _, sample = sample_rows(_model_columns(result, X), y, _MOST_ROWS, keep=keep)
-    block = sample.block()
-    x, actual = _finite(block.X[:, 0], block.y)
+    columns, targets, _ = sample.arrays()
+    x, actual = _finite(columns[:, 0], targets)
 
     one_feature, target = len(result.coef) == 1, column_name(result.target)
     across = column_name(result.features[0]) if one_feature else f"fitted {target}"
     reach = np.linspace(x.min(), x.max(), 400)
-    curve, fitted = (result.predict(reach), result.predict(x)) if one_feature else (reach, x)
+    with np.errstate(over="ignore"):
+        curve, fitted = (result.predict(reach), result.predict(x)) if one_feature else (reach, x)
 
-    entries = {str(sample): draw_points(axes[0], x, actual)}
+    entries: dict[str, Artist] = {str(sample): draw_points(axes[0], x, actual)}
     entries |= _local_means(axes[0], result, x, actual)
     entries["fit" if one_feature else "perfect fit"] = axes[0].plot(reach, curve, color=RED)[0]
     legend(axes[0], entries)
@@ -69,9 +70,9 @@ def mark_units(axes: Sequence[Axes], model: Model, with_target: Sequence[Axes]) 
     marked = [(panel.xaxis, feature) for panel in axes if len(model.coef) == 1]
     for axis, column in [*marked, *((panel.yaxis, target) for panel in with_target)]:
         if isinstance(column, Date):
-            locator = AutoDateLocator(maxticks=7)
+            locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
             axis.set_major_locator(locator)
-            axis.set_major_formatter(ConciseDateFormatter(locator))
+            axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         elif isinstance(column, Category):
             label_ticks(axis, range(len(column.levels)), [short(name) for name in column.levels])
 
@@ -101,7 +102,7 @@ def _along_one_axis(model: Model, block: Block, names: Sequence[str] | None) -> 
     with np.errstate(all="ignore"):
         x = model.predict(X)
     if len(model.coef) == 1:
-        x = block.X[:, list(names).index(model.features[0]) if len(names or ()) > 1 else 0]
+        x = block.X[:, names.index(model.features[0]) if names and len(names) > 1 else 0]
     return Block(x[:, None], block.y)
 
 

@@ -46,7 +46,7 @@ def _installed() -> Iterator[tuple[str, str]]:
         entry.name: entry.fname
         for entry in fontManager.ttflist
         # Last Resort has a box for every letter.
-        if entry.style == "normal" and not entry.name.replace(" ", "").count("LastResort")
+        if entry.style == "normal" and "LastResort" not in entry.name.replace(" ", "")
     }
     for family in sorted(upright, key=lambda name: (name not in _PREFERRED, name)):
         yield family, upright[family]

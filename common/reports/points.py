@@ -20,7 +20,7 @@ _DENSITY = LinearSegmentedColormap.from_list("density", ["#8FC1E3", BLUE, "#0020
 
 def draw_points(ax: Axes, x: Floats, y: Floats) -> Line2D:
     """Draw every point, and give the dots or a stand-in for them in a legend."""
-    if len(x) > _MOST_DOTS:
+    if len(x) > _MOST_DOTS and np.isfinite(y).all():
         _draw_density(ax, x, y)
         return Line2D([], [], color=BLUE, marker="s", linestyle="")
     crowding = max(1.0, len(x) / 100) ** 0.2

@@ -20,7 +20,7 @@ from trigrad.reports.surfaces import Surface
 _STEPS = 25
 _MOST_RATES = 8
 # Shares of the stable limit. The first two do for squared loss; one that turns straight needs more.
-_LADDER = (0.9, *(1 + 0.05 * 2.0 ** np.arange(20)))
+_LADDER = (0.9, *(1 + 0.05 * 2.0 ** np.r_[:6, 6:40:2]))
 _COLOURS = {"too small": BLUE, "good": GREEN, "oscillating": ORANGE, "diverging": RED}
 
 
@@ -82,6 +82,8 @@ def _four_walks(land: Landscape) -> list[Walk]:
             "The targets are perfectly separated, so no rate is too large. Add a penalty (l2), "
             "or give the rates to show."
         )
+    if np.isclose(*land.bottom.values[[0, -1]], rtol=1e-12, atol=0):
+        raise InputError("The descent starts at the optimum, so all rates do alike. Change init.")
 
     def at(share: float) -> Walk:
         return land.walk(learning_rate=round_rate(share * land.stable_limit))
@@ -108,9 +110,10 @@ def _verdict(land: Landscape, walk: Walk) -> str:
     valley = Surface.across_valley(land, [walk])
     offsets = (valley.path(walk) - valley.centre)[:, 0]
     plain_to_see = np.abs(offsets) > 0.05 * np.abs(offsets).max()
-    if np.count_nonzero(np.diff(np.sign(offsets[plain_to_see]))) >= 4:
-        return "oscillating"
+    crossings = np.count_nonzero(np.diff(np.sign(offsets[plain_to_see])))
     first, lowest = land.bottom.values[[0, -1]]
+    if crossings >= 4 or np.diff(walk.fit.history).max(initial=0) > 0.1 * (first - lowest):
+        return "oscillating"
     far = walk.fit.final_loss - lowest > 0.01 * (first - lowest)
     timid = plain_to_see[-1] or (walk.fit.learning_rate or 0) < land.stable_limit / 4
     return "too small" if far and timid else "good"

@@ -17,15 +17,17 @@ from trigrad.text import counted
 
 # From a block and the source's names for its columns, to what is kept of it.
 Keep = Callable[[Block, Any], Block]
+Part = tuple[Floats, ...]  # each row's lot, then X, y and the weights
 
 
 @dataclass
 class Sample:
     """All the rows seen, or a fair draw from them: those whose lots fell below `share`."""
 
-    parts: list[tuple[Floats, Block]]  # each row's lot, and the rows
+    parts: list[Part]
     most: int
     seen: int
+    kept: int
     share: float = 1.0
 
     @classmethod
@@ -33,37 +35,39 @@ class Sample:
         # Seeded by the rows, so that a picture is the same each time and blocks draw unlike lots.
         seed = zlib.crc32(block.X[:64].tobytes() + block.y[:64].tobytes())
         lots = np.random.default_rng(seed).random(len(block.y))
-        return cls([(lots, block._replace(numbers=None))], most, len(lots))._thinned()
+        weight = np.broadcast_to(1.0, len(lots)) if block.weight is None else block.weight
+        return cls([(lots, block.X, block.y, weight)], most, len(lots), len(lots))._thinned()
 
-    def __len__(self) -> int:
-        return sum(len(lots) for lots, _ in self.parts)
+    @property
+    def is_partial(self) -> bool:
+        return self.kept < self.seen
 
     def __add__(self, other: Sample) -> Sample:
         share = min(self.share, other.share)
-        parts = self._below(share) + other._below(share)
-        return Sample(parts, self.most, self.seen + other.seen, share)._thinned()
+        first, second = self._below(share), other._below(share)
+        counts = self.seen + other.seen, first.kept + second.kept
+        return Sample(first.parts + second.parts, self.most, *counts, share)._thinned()
 
     def __str__(self) -> str:
         rows = counted(self.seen, "row")
-        return rows if len(self) == self.seen else f"{len(self):,} of {rows}"
+        return f"{self.kept:,} of {rows}" if self.is_partial else rows
 
-    def block(self) -> Block:
-        blocks = [block for _, block in self.parts]
-        X, y = (np.concatenate([block[i] for block in blocks], dtype=np.float64) for i in (0, 1))
-        weights = [np.ones(len(b.y)) if b.weight is None else b.weight for b in blocks]
-        return Block(X, y, np.concatenate(weights, dtype=np.float64))
+    def arrays(self) -> tuple[Floats, Floats, Floats]:
+        """X, y and the weights."""
+        X, y, weight = zip(*(columns for _, *columns in self.parts), strict=True)
+        return np.vstack(X, dtype=float), np.hstack(y, dtype=float), np.hstack(weight, dtype=float)
 
     def _thinned(self) -> Sample:
-        if len(self) <= self.most:
+        if self.kept <= self.most:
             return self
-        share = self.share * 0.8 * self.most / len(self)  # with room, so that thinning is rare
-        return Sample(self._below(share), self.most, self.seen, share)
+        return self._below(self.share * 0.8 * self.most / self.kept)  # so that thinning is rare
 
-    def _below(self, share: float) -> list[tuple[Floats, Block]]:
+    def _below(self, share: float) -> Sample:
         if share == self.share:
-            return self.parts
-        picks = [(lots, block, np.flatnonzero(lots < share)) for lots, block in self.parts]
-        return [(lots[rows], block.take(rows)) for lots, block, rows in picks]
+            return self
+        picks = [(part, np.flatnonzero(part[0] < share)) for part in self.parts]
+        parts = [tuple(column[rows] for column in part) for part, rows in picks if len(rows)]
+        return Sample(parts, self.most, self.seen, sum(len(part[0]) for part in parts), share)
 
 
 def sample_rows(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -125,8 +126,8 @@ class _Film:
         walk = land.walk(max_steps=max(at)) if at and unbounded else land.walk()
         self.fit, sample = walk.fit, land.sample
         self.headline = f"{'Scaled' if land.options.scale else 'Raw'} columns: {walk}"
-        self.headline += f"\n{sample} shown" if len(sample) < sample.seen else ""
-        self._X, self._y, _, _ = sample.block()
+        self.headline += f"\n{sample} shown" if sample.is_partial else ""
+        self._X, self._y, _ = sample.arrays()
         self._is_line = self._X.shape[1] == 1
         self._reach = np.linspace(self._X[:, 0].min(), self._X[:, 0].max(), 200)
 
@@ -195,11 +196,11 @@ class _Film:
 def _checked_steps(at: Any, most: int) -> list[int] | None:
     if at is None:
         return None
-    wanted = list(at) if isinstance(at, Iterable) else [at]
+    wanted = list(islice(at, most + 1)) if isinstance(at, Iterable) else [at]
     if not all(isinstance(step, Integral) and 0 <= int(step) <= _MOST_STEPS for step in wanted):
         raise InputError(f"at must be steps: whole numbers from 0 to {_MOST_STEPS:,}.")
     if not 1 <= len(wanted) <= most:
-        raise InputError(f"at must name from 1 to {most} steps, not {len(wanted):,}.")
+        raise InputError(f"at must name from 1 to {most} steps.")
     return [int(step) for step in wanted]
 
 
@@ -222,7 +223,8 @@ def _evenly_apart(poses: Floats, count: int) -> list[int]:
 
 def _gif(figure: Figure, moving: list[Artist], moments: Iterator[None]) -> bytes:
     """A frame for each moment. What stands still is drawn, and given its colours, only once."""
-    home, frames = figure.canvas, []
+    home, palette = figure.canvas, None
+    frames: list[Image.Image] = []
     canvas: Any = FigureCanvasAgg(figure)
     for artist in moving:
         artist.set_animated(True)
@@ -235,7 +237,7 @@ def _gif(figure: Figure, moving: list[Artist], moments: Iterator[None]) -> bytes
                 for artist in moving:
                     figure.draw_artist(artist)
                 frame = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-                palette = frames[0] if frames else None
+                palette = palette or frame.quantize(method=Image.Quantize.MAXCOVERAGE)
                 frames.append(frame.quantize(palette=palette, dither=Image.Dither.NONE))
     finally:
         figure.set_canvas(home)

@@ -31,6 +31,7 @@ class Surface:
         self, land: Landscape, walks: Sequence[Walk], basis: Floats, labels: list[str]
     ) -> None:
         self.land, self.labels, self._basis = land, labels, basis
+        self._is_quadratic = bool(land.options.loss_function.constant_curvature)
         objective, anchor = land.problem.objective, _anchor(land, walks)
         self.value, gradient = objective.evaluate(anchor)
         self.centre, self._gradient = basis @ anchor, basis @ gradient
@@ -38,7 +39,7 @@ class Surface:
         self._penalty = basis * objective.frame.penalty @ basis.T
 
         # Each sampled row's score at the centre, and how it moves along the directions.
-        X, self._y, weight, _ = land.sample.block()
+        X, self._y, weight = land.sample.arrays()
         design = np.column_stack([np.ones(len(X)), X])
         self._scores = design @ objective.to_data_units(anchor)
         self._moves = objective.to_data_units(basis) @ design.T
@@ -70,7 +71,7 @@ class Surface:
     @property
     def caveats(self) -> list[str]:
         land, sample = self.land, self.land.sample
-        sampled = len(sample) < sample.seen and not land.options.loss_function.constant_curvature
+        sampled = sample.is_partial and not self._is_quadratic
         notes = {
             "other parameters held at the optimum": land.has_bottom and len(_free(land)) > 2,
             "no optimum: the targets are separated": not land.has_bottom,
@@ -89,7 +90,7 @@ class Surface:
     def rise(self, points: Floats) -> Floats:
         """How far the cost at each point lies above that at the centre."""
         away = (points - self.centre).reshape(-1, len(self.centre))
-        if self.land.options.loss_function.constant_curvature:
+        if self._is_quadratic:
             bend = _quadratic(self._hessian, away)
         else:
             # The sample gives only the bend, so the optimum stays where all the rows put it.
@@ -156,7 +157,7 @@ class Surface:
     def _ceiling(self, corners: list[Floats], height: float, passed: Floats) -> float:
         """The highest rise to show: all there is, unless its walls would dwarf the path."""
         highest = float(self.rise(np.array(list(product(*np.transpose(corners))))).max())
-        if highest <= _TOWERING * height:
+        if highest <= _TOWERING * height or self._is_quadratic:
             return highest
         reached = float(self.rise(passed[:: 1 + len(passed) // 200]).max())
         return max(_CEILING * height, _MARGIN * reached)

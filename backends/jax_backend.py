@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import combinations_with_replacement
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from trigrad.chunks import chunk_rows, sum_chunks
+from trigrad.chunks import chunk_rows, panels, sum_chunks
 from trigrad.errors import BackendError
 from trigrad.interface import Array, Block, Floats, Frame, State, Step, device_of, to_host
 from trigrad.losses import Loss
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _ALIGNMENT = 64  # bytes; JAX shares a host buffer only from such a boundary
 _SLACK = 16  # the most numbers that lie between two boundaries
 _GPU_CHUNK_ELEMENTS = 2**26
+_WORTH_ITS_OWN_PROGRAM = 10_000_000  # numbers in a block
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class JaxBackend:
         try:
             with (
                 jax.enable_x64(True),
+                jax.default_device(self.target),
                 jax.default_matmul_precision("highest"),
                 jax.numpy_rank_promotion("allow"),
                 jax.numpy_dtype_promotion("standard"),
@@ -62,10 +65,9 @@ class JaxBackend:
 
     def gram(self, block: Block, shift: Floats) -> Floats:
         rows, width = block.X.shape
-        span = 4 * chunk_rows(width)
-        on_host = isinstance(block.X, np.ndarray)
-        if not on_host or self.device != "cpu":
-            return self._gram(block if not on_host else self._move(block), shift)
+        span = 4 * self._chunk_rows(width)
+        if self.device != "cpu" or not isinstance(block.X, np.ndarray):
+            return self._gram(block, shift)
         flat = block.X.reshape(-1) if block.X.flags.c_contiguous else None
 
         def span_gram(rows: slice) -> Floats:
@@ -74,9 +76,9 @@ class JaxBackend:
             skip = part.X.ctypes.data % _ALIGNMENT // part.X.itemsize
             stop = start - skip + span * width + _SLACK
             if flat is None or start < skip or stop > len(flat) or len(part.y) < span:
-                return self._gram(self._move(_padded(part, None, part.X.dtype)), shift)
+                return self._gram(_padded(part, None, part.X.dtype), shift)
             # Handing over a flat view from the boundary before these rows saves copying them.
-            return self._gram(self._move(part._replace(X=flat[start - skip : stop])), shift, skip)
+            return self._gram(part._replace(X=flat[start - skip : stop]), shift, skip)
 
         return sum_chunks(span_gram, rows, width, span)
 
@@ -86,11 +88,15 @@ class JaxBackend:
         with self.scope():
             X, y, weight, _ = self._move(block)
             X = X if shift is None else X - shift
-            return Block(*jax.tree.map(lambda array: array.astype(self.dtype), (X, y, weight)))
+            cast = [
+                a if a is None or a.dtype == self.dtype else a.astype(self.dtype)
+                for a in (X, y, weight)
+            ]
+            return Block(*jax.block_until_ready(cast))
 
     def value_and_grad(self, block: Block, loss: Loss, params: Floats) -> tuple[float, Floats]:
         with self.scope():
-            value, gradient = _sums(block, loss, self._chunk(block), params.astype(self.dtype))
+            value, gradient = _sums(block, loss, params.astype(self.dtype))
             return float(value), np.array(gradient, np.float64)
 
     def reweigh(self, block: Block, loss: Loss, params: Floats, floor: float) -> Block:
@@ -104,7 +110,7 @@ class JaxBackend:
         room = max(1024, 1 << (count - 1).bit_length())
         with self.scope():
             state, frame = jax.tree.map(lambda leaf: np.asarray(leaf, self.dtype), (state, frame))
-            done = _repeat(step, loss, self._chunk(block), room, state, count, block, frame)
+            done = _repeat(step, loss, room, state, count, block, frame)
             state, values, positions = jax.tree.map(lambda leaf: np.array(leaf, np.float64), done)
         return state, values[:count], positions[:count].copy()
 
@@ -114,50 +120,42 @@ class JaxBackend:
         return JaxAutodiff(self)
 
     def _move(self, block: Block) -> Block:
-        def move(array: Array) -> Array:
-            if not isinstance(array, jax.Array):
-                array = jnp.from_dlpack(array) if device_of(array) else to_host(array)
-            return jax.device_put(array, self.target)
+        def known(array: Array) -> Array:
+            if isinstance(array, jax.Array | np.ndarray | None):
+                return array
+            return jnp.from_dlpack(array.detach()) if device_of(array) else to_host(array)
 
-        with self.scope():
-            return Block(*(None if array is None else move(array) for array in block[:3]))
+        moved: Block = jax.device_put(Block(*map(known, block[:3])), self.target)
+        return moved
 
     def _gram(self, block: Block, shift: Floats, skip: int = 0) -> Floats:
-        size = self._chunk_for(len(shift) - 1)
+        size = self._chunk_rows(len(shift) - 1)
         with self.scope():
-            block = block if isinstance(block.X, jax.Array) else self._move(block)
-            return np.array(_gram(block._replace(numbers=None), shift, skip, size, self.dtype))
+            if self.device != "cpu" or device_of(block.X):
+                block = self._move(block)  # `jit` moves a host array to the CPU faster by itself
+            block = block._replace(numbers=None)
+            return np.array(_gram(block, shift, skip, size, self.dtype))
 
-    def _chunk(self, block: Block) -> int:
-        return self._chunk_for(block.X.shape[1])
-
-    def _chunk_for(self, width: int) -> int:
-        return chunk_rows(width) if self.device == "cpu" else _GPU_CHUNK_ELEMENTS // (width + 2)
+    def _chunk_rows(self, width: int) -> int:
+        return (
+            chunk_rows(width) // 2 if self.device == "cpu" else _GPU_CHUNK_ELEMENTS // (width + 2)
+        )
 
 
 def _padded(block: Block, shift: Floats | None, dtype: Any) -> Block:
     """An aligned copy, filled up with weightless rows so that like sizes share one program."""
     rows, width = block.X.shape
     grain = 1 << max(0, rows.bit_length() - 5)
-    extra = -rows % grain
+    extra = -rows % grain if rows * width < _WORTH_ITS_OWN_PROGRAM else 0
     buffer = np.empty((rows + extra) * width + _SLACK, dtype)
     skip = -buffer.ctypes.data % _ALIGNMENT // buffer.itemsize
     X = buffer[skip : skip + (rows + extra) * width].reshape(rows + extra, width)
     np.subtract(block.X, 0.0 if shift is None else shift, out=X[:rows])
     X[rows:] = X[rows - 1]
+    if not extra:
+        return Block(X, block.y, block.weight)
     weight = np.ones(rows) if block.weight is None else block.weight
-    return Block(X, np.pad(block.y, (0, extra), "edge"), np.pad(weight, (0, extra)))
-
-
-def _sum_chunks(work: Callable[[Any, int], Any], rows: int, size: int) -> Any:
-    """The sum of work(start, length) over chunks of the rows, as one compiled loop."""
-    first = rows % size or size
-
-    def add(index: Array, total: Any) -> Any:
-        return jax.tree.map(jnp.add, total, work(first + index * size, size))
-
-    total = work(0, first)
-    return total if first == rows else lax.fori_loop(0, (rows - first) // size, add, total)
+    return Block(X, np.append(block.y, [block.y[-1]] * extra), np.append(weight, np.zeros(extra)))
 
 
 def _slice(arrays: Any, start: Array, length: int) -> Any:
@@ -175,21 +173,25 @@ def _gram(block: Block, shift: Array, skip: Array, size: int, dtype: str) -> Arr
         columns = jnp.concatenate([part.astype(dtype) for part in shifted])
         if weight is not None:
             columns *= jnp.sqrt(weight).astype(dtype)
-        return (columns @ columns.T).astype(jnp.float64)
+        gram = jnp.zeros((width + 2, width + 2))
+        for first, second in combinations_with_replacement(panels(width + 2), 2):
+            gram = gram.at[first, second].set(columns[first] @ columns[second].T)
+        return gram
 
-    return _sum_chunks(chunk_gram, len(block.y), size)
+    whole, rest = divmod(len(block.y), size)
+    gram = chunk_gram(whole * size, rest) if rest else jnp.zeros((width + 2, width + 2))
+    if whole:
+        gram = lax.fori_loop(0, whole, lambda k, gram: gram + chunk_gram(k * size, size), gram)
+    return jnp.triu(gram) + jnp.triu(gram, 1).T
 
 
-@partial(jax.jit, static_argnames=("loss", "size"))
-def _sums(block: Block, loss: Loss, size: int, params: Array) -> Any:
-    def total(params: Array, chunk: Block) -> Array:
-        values = loss.formula(jnp, chunk.X @ params[1:] + params[0], chunk.y)
-        return (values if chunk.weight is None else values * chunk.weight).sum()
+@partial(jax.jit, static_argnames="loss")
+def _sums(block: Block, loss: Loss, params: Array) -> Any:
+    def total(params: Array) -> Array:
+        values = loss.formula(jnp, block.X @ params[1:] + params[0], block.y)
+        return (values if block.weight is None else values * block.weight).sum()
 
-    def chunk_sums(start: Array, length: int) -> Any:
-        return jax.value_and_grad(total)(params, _slice(block, start, length))
-
-    return _sum_chunks(chunk_sums, len(block.y), size)
+    return jax.value_and_grad(total)(params)
 
 
 @partial(jax.jit, static_argnames="loss")
@@ -199,18 +201,17 @@ def _reweigh(block: Block, loss: Loss, params: Array, floor: Array) -> Array:
     return weight if block.weight is None else weight * block.weight
 
 
-@partial(jax.jit, static_argnames=("step", "loss", "size", "room"))
+@partial(jax.jit, static_argnames=("step", "loss", "room"))
 def _repeat(
     step: Step[Any],
     loss: Loss,
-    size: int,
     room: int,
     state: Any,
     count: int,
     block: Block,
     frame: Frame,
 ) -> Any:
-    evaluate = partial(frame.evaluate, partial(_sums, block, loss, size))
+    evaluate = partial(frame.evaluate, partial(_sums, block, loss))
 
     def advance(index: Array, carried: Any) -> Any:
         state, values, positions = carried

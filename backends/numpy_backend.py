@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trigrad.chunks import CHUNK_ELEMENTS, chunk_rows, sum_chunks
+from trigrad.chunks import CHUNK_ELEMENTS, chunk_rows, spans, sum_chunks
 from trigrad.interface import Array, Block, Floats, Frame, State, Step
 from trigrad.losses import Huber, Loss
 
@@ -55,7 +55,9 @@ DERIVATIVES = {
 }
 
 # Up to this many numbers, fewer calls beat less copying.
-_TINY = 4_000
+_SMALL = 160_000
+# Fresh memory is slow, so this many chunks share their buffers.
+_CHUNKS_PER_SPAN = 16
 
 
 @dataclass(frozen=True)
@@ -69,29 +71,15 @@ class NumpyBackend:
         return ["cpu"]
 
     def gram(self, block: Block, shift: Floats) -> Floats:
+        block = block if type(block.X) is type(block.y) is np.ndarray else block.on_host()
         rows, width = block.X.shape
-        if rows * width <= _TINY:
+        if rows * (width + 6) <= _SMALL:
             with np.errstate(all="ignore"):
                 design = block.design(shift, self.dtype)
                 return np.asarray(np.dot(design.T, design), np.float64)
-        X = _Shifted.of(block.X, shift[:-1], self.dtype)
-
-        def chunk_gram(chunk: slice) -> Floats:
-            columns = X[chunk]
-            ends = np.ones((2, len(columns)), self.dtype)  # the first and last column of the design
-            np.subtract(block.y[chunk], shift[-1:], out=ends[1])
-            if block.weight is not None:
-                root = np.sqrt(block.weight[chunk])
-                columns *= root[:, None]
-                ends *= root
-            gram = np.empty((width + 2, width + 2))
-            gram[1:-1, 1:-1] = np.dot(columns.T, columns)
-            for index, end in zip((0, -1), ends, strict=True):
-                gram[index, 1:-1] = gram[1:-1, index] = _times(columns.T, end)
-                gram[index, [0, -1]] = np.dot(ends, end)
-            return gram
-
-        return sum_chunks(chunk_gram, rows, width)
+        block = block._replace(X=_Shifted.of(block.X, shift[:-1], self.dtype))
+        span = _CHUNKS_PER_SPAN * chunk_rows(width)
+        return sum_chunks(partial(_gram, block, shift[-1:]), rows, width, span)
 
     def load(self, block: Block, shift: Floats | None) -> Block:
         X, y, weight, numbers = block.on_host()
@@ -140,6 +128,32 @@ class NumpyBackend:
         return None
 
 
+def _gram(block: Block, y_shift: Floats, span: slice) -> Floats:
+    """The design's first and last column are kept apart, so that X's rows are copied in one run."""
+    X, width = block.X, block.X.shape[1]
+    chunks = spans(span.start, span.stop, chunk_rows(width))
+    height = chunks[0].stop - chunks[0].start
+    buffer = np.empty_like(X.X[chunks[0]], X.dtype)
+    roots, targets = np.ones(height, X.dtype), np.empty(height, X.dtype)
+    product, gram = np.empty((width, width), X.dtype), np.zeros((width + 2, width + 2))
+    for chunk in chunks:
+        length = chunk.stop - chunk.start
+        columns, root = X.into(buffer[:length], chunk), roots[:length]
+        target = np.subtract(block.y[chunk], y_shift, out=targets[:length])
+        if block.weight is not None:
+            np.sqrt(block.weight[chunk], out=root)
+            columns *= root[:, None]
+            target *= root
+        gram[1:-1, 1:-1] += np.dot(columns.T, columns, out=product)
+        gram[0, 1:-1] += _times(columns.T, root)
+        gram[-1, 1:-1] += _times(columns.T, target)
+        gram[0, 0] += root.dot(root)
+        gram[0, -1] += root.dot(target)
+        gram[-1, -1] += target.dot(target)
+    gram[1:, 0], gram[1:-1, -1] = gram[0, 1:], gram[-1, 1:-1]
+    return gram
+
+
 def _sums(block: Block, loss: Loss, params: Array) -> Floats:
     """The loss, then its gradient. Both products run while the rows are in the cache."""
     X, y, weight, _ = block
@@ -165,14 +179,18 @@ class _Shifted:
     def __init__(self, X: Array, shift: Floats, dtype: str) -> None:
         self.X, self.shift, self.dtype, self.shape = X, shift, dtype, X.shape
         # Against a full tile NumPy runs one long loop, not a short one for each row.
-        tiled = X.flags.c_contiguous and X.shape[1] > 1 and X.size > CHUNK_ELEMENTS
-        self._tile = np.tile(shift, (chunk_rows(X.shape[1]), 1)) if tiled else shift[None]
+        tiled = X.flags.c_contiguous and 1 < X.shape[1] < 64 and len(X) > 20_000
+        self._tile = (
+            np.tile(shift, (min(len(X), chunk_rows(X.shape[1])), 1)) if tiled else shift[None]
+        )
 
     @classmethod
     def of(cls, X: Array, shift: Floats, dtype: str) -> _Shifted:
         return cls(X.X, X.shift + shift, dtype) if isinstance(X, cls) else cls(X, shift, dtype)
 
     def __getitem__(self, rows: slice) -> Array:
-        chunk = self.X[rows]
-        shift = self._tile[: len(chunk)] if len(chunk) <= len(self._tile) else self.shift
-        return np.subtract(chunk, shift, out=np.empty_like(chunk, self.dtype))
+        return self.into(np.empty_like(self.X[rows], self.dtype), rows)
+
+    def into(self, out: Array, rows: slice) -> Array:
+        shift = self._tile[: len(out)] if len(out) <= len(self._tile) else self.shift
+        return np.subtract(self.X[rows], shift, out=out)

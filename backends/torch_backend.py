@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trigrad.chunks import chunk_rows, spans
+from trigrad.chunks import chunk_rows, panels, spans
 from trigrad.errors import BackendError
 from trigrad.interface import Array, Block, Floats, Frame, State, Step
 from trigrad.losses import Loss
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from trigrad.autodiff import Autodiff
 
 _GPU_LANES = 128
+# The backward pass finds a piece of this size still in the processor's largest cache.
+_CPU_PIECE_ELEMENTS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -57,31 +59,34 @@ class TorchBackend:
 
     def gram(self, block: Block, shift: Floats) -> Floats:
         rows, width = block.X.shape
+        padded = -(-(width + 2) // 4) * 4  # MKL is twice as fast on a multiple of four columns
         # One tall product would keep one core busy, so lanes of rows are multiplied as a batch.
         lanes = torch.get_num_threads() if self.device == "cpu" else _GPU_LANES
-        lanes = max(1, min(lanes, rows // chunk_rows(width), 2**24 // (width + 2) ** 2))
-        height = min(chunk_rows(width), rows)
-        half = width // 2 + 1
+        height = min(chunk_rows(width) // 2, rows)
+        lanes = max(1, min(lanes, rows // height, 2**24 // padded**2))
         with self.scope():
             centre = self._tensor(shift.astype(self._widest))
-            buffer = torch.empty((lanes * height, width + 2), **self._product_format)
-            buffer[:, 0] = 1
-            design = buffer.view(lanes, height, width + 2)
-            gram = centre.new_zeros((width + 2, width + 2))
+            buffer = torch.ones((lanes * height, padded), **self._product_format)
+            design = buffer.view(lanes, height, padded)
+            gram = centre.new_zeros((lanes, padded, padded))
+            products = [
+                (gram[:, panel, panel.start :], design[..., panel].mT, design[..., panel.start :])
+                for panel in (panels(padded) if rows > 1000 else [slice(0, padded)])
+            ]
             for span in spans(0, rows, len(buffer)):
                 X, y, weight = map(self._tensor, block.take(span)[:3])
-                filled = buffer[: len(y)]
-                buffer[len(y) :] = 0
+                filled = buffer[: len(y), : width + 2]
+                if len(y) < len(buffer):
+                    buffer[len(y) :] = 0
                 torch.sub(X, centre[:-1], out=filled[:, 1:-1])
                 torch.sub(y, centre[-1:], out=filled[:, -1])
                 if weight is not None:
                     filled[:, 0] = 1
                     filled *= weight.sqrt()[:, None]
-                # The result is symmetric: its lower left quarter need not be computed.
-                gram[:half] += (design[..., :half].mT @ design).sum(0)
-                gram[half:, half:] += (design[..., half:].mT @ design[..., half:]).sum(0)
-            gram[half:, :half] = gram[:half, half:].T
-            return _floats(gram)
+                for total, left, right in products:
+                    total += left @ right
+            upper = gram.sum(0)[: width + 2, : width + 2]
+            return _floats(upper.triu() + upper.triu(1).T)
 
     def load(self, block: Block, shift: Floats | None) -> Block:
         with self.scope():
@@ -154,10 +159,22 @@ class TorchBackend:
 
 
 def _scores(block: Block, params: Tensor) -> Tensor:
-    return torch.addmv(params[0], block.X, params[1:])
+    lanes = torch.get_num_threads()
+    if not block.X.is_cpu or block.X.numel() < 200_000 or len(block.X) % lanes:
+        return torch.addmv(params[0], block.X, params[1:])
+    # MKL's matrix-vector product keeps to one core, but a batch of them does not.
+    batch = block.X.unflatten(0, (lanes, -1)).mT
+    return torch.bmm(params[1:].expand(lanes, 1, -1), batch).view(-1) + params[0]
 
 
 def _sums(block: Block, loss: Loss, params: Tensor) -> tuple[Tensor, Tensor]:
+    rows, width = block.X.shape
+    lanes = torch.get_num_threads()
+    size = (_CPU_PIECE_ELEMENTS // (width + 4) // lanes + 1) * lanes
+    if block.X.is_cpu and rows > size:
+        parts = [_sums(block.take(span), loss, params) for span in spans(0, rows, size)]
+        totals, gradients = map(torch.stack, zip(*parts, strict=True))
+        return totals.sum(), gradients.sum(0)
     params = params.detach().requires_grad_()
     values = loss.formula(torch, _scores(block, params), block.y)
     total = values.sum() if block.weight is None else values @ block.weight

@@ -8,24 +8,30 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, reduce
 from itertools import takewhile
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from trigrad.interface import Part
 
-CHUNK_ELEMENTS = 200_000
+CHUNK_ELEMENTS = 400_000
 # Below this many numbers, starting threads costs more than they save.
-_ELEMENTS_PER_THREAD = 700_000
+_ELEMENTS_PER_THREAD = 500_000
 
 
 def chunk_rows(width: int) -> int:
     """Rows in a chunk: small enough for the cache, tall enough for a fast matrix product."""
-    return max(CHUNK_ELEMENTS // (width + 4), min(2 * width, 2048))
+    return max(CHUNK_ELEMENTS // (width + 4), min(3 * width, 2560))
 
 
 def spans(start: int, stop: int, size: int) -> list[slice]:
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def panels(width: int) -> list[slice]:
+    """Groups of columns. A symmetric product needs only the pairs on and above its diagonal."""
+    count = min(width // 32 + 2, 4)
+    return spans(0, width, -(-width // (4 * count)) * 4)  # the fast kernels take four at a time
 
 
 def sum_chunks(work: Callable[[slice], Part], rows: int, width: int, size: int = 0) -> Part:
@@ -33,59 +39,65 @@ def sum_chunks(work: Callable[[slice], Part], rows: int, width: int, size: int =
 
     Floating-point warnings are off in `work`: callers look at the result instead.
     """
-    chunks = spans(0, rows, size or chunk_rows(width))
+    size = size or chunk_rows(width)
 
     def run(share: Iterable[slice]) -> Part:
         with np.errstate(all="ignore"):
             total: Part = reduce(operator.add, map(work, share))
         return total
 
-    worthwhile = min(len(chunks), rows * (width + 2) // _ELEMENTS_PER_THREAD)
+    worthwhile = min(rows // chunk_rows(width), rows * (width + 2) // _ELEMENTS_PER_THREAD)
     if worthwhile < 2:
-        return run(chunks)
+        return run(spans(0, rows, size))
 
     from concurrent.futures import ThreadPoolExecutor
 
     abandoned = threading.Event()
-
-    def run_unless_abandoned(share: list[slice]) -> Part:
-        return run(takewhile(lambda _: not abandoned.is_set(), share))
-
-    with _BLAS.borrow_threads() as allowed, ThreadPoolExecutor(allowed) as pool:
+    with one_blas_thread() as allowed, ThreadPoolExecutor(allowed) as pool:
         count = min(allowed, worthwhile)
+        own, *shares = (
+            spans(rows * k // count, rows * (k + 1) // count, size) for k in range(count)
+        )
         try:
-            others = [pool.submit(run_unless_abandoned, chunks[k::count]) for k in range(1, count)]
-            total: Part = reduce(operator.add, (f.result() for f in others), run(chunks[::count]))
+            others = [
+                pool.submit(run, takewhile(lambda _: not abandoned.is_set(), s)) for s in shares
+            ]
+            total: Part = reduce(operator.add, (other.result() for other in others), run(own))
         finally:
             abandoned.set()  # after Ctrl-C or an error, the other threads end with their chunk
     return total
 
 
-class _Blas:
-    """Holds BLAS to one thread while ours run. Its limit is global, so fits share one hold."""
+class _Hold:
+    """BLAS's limit is global, so everyone who holds it down shares one record of what it was."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._allowed = 1
-        self._limit: Any = None
+    lock = threading.Lock()
+    holders: ClassVar[list[int]] = []
+    allowed = 1
+    limit: Any = None
 
-    @contextmanager
-    def borrow_threads(self) -> Iterator[int]:
-        with self._lock:
-            if not self._holders:
-                pools = _blas_pools()
-                self._allowed = min((pool["num_threads"] for pool in pools.info()), default=1)
-                self._limit = pools.limit(limits=1)
-            self._holders += 1
-            mine = max(1, self._allowed // self._holders)
-        try:
-            yield mine
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limit.restore_original_limits()
+
+@contextmanager
+def one_blas_thread() -> Iterator[int]:
+    """Keep BLAS's own threads, which spin when idle, out of the way of ours.
+
+    Yields this caller's share of the threads that BLAS was allowed.
+    """
+    me = threading.get_ident()
+    with _Hold.lock:
+        if not _Hold.holders:
+            pools = _blas_pools()
+            _Hold.allowed = min((pool.num_threads for pool in pools.lib_controllers), default=1)
+            _Hold.limit = pools.limit(limits=1)
+        _Hold.holders.append(me)
+        share = max(1, _Hold.allowed // len(set(_Hold.holders)))
+    try:
+        yield share
+    finally:
+        with _Hold.lock:
+            _Hold.holders.remove(me)
+            if not _Hold.holders:
+                _Hold.limit.restore_original_limits()
 
 
 @cache
@@ -93,6 +105,3 @@ def _blas_pools() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
-
-
-_BLAS = _Blas()

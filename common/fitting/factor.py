@@ -36,7 +36,7 @@ class Factor:
     projection: Floats  # Tᵀ·cov(X, y): the least-squares slopes are T times this
     inflation: float  # about the condition number of the columns' correlations
     rounding: float  # the relative error of C's entries
-    root: Floats  # of a Cholesky factorisation, the X part; else rows with rootᵀ·root = C
+    root: Floats  # rows with rootᵀ·root = C; by Cholesky, only the X part, with the ridge
     by_cholesky: bool
     dependent: tuple[int, ...] = ()
     beyond: tuple[Floats, float] | None = None  # more columns than rows: their span, and the ridge
@@ -62,7 +62,7 @@ class Factor:
             return self.root
         width = len(self.root)
         rows = np.zeros((width + 1, width + 1))
-        rows[:-1, :-1], rows[:-1, -1] = self.root.T * self.spread[:-1], self.projection
+        rows[:-1, :-1], rows[:-1, -1] = self.root, self.projection
         rows[-1, -1] = math.sqrt(max(self.unexplained(), 0))
         return rows
 
@@ -102,7 +102,7 @@ def factorize(rows: Rows, backend: Backend, request: Request, gram: Gram | None 
     shift = request.shift
     if rows.whole is None or rows.whole.X.shape[0] > rows.whole.X.shape[1]:
         gram = gram or rows.total(lambda block: Gram.of(backend, block, shift))
-        if factor := _by_cholesky(gram, request, backend.dtype):
+        if factor := by_cholesky(gram, request, backend.dtype):
             return factor
     with np.errstate(all="ignore"):
         triangle = rows.total(lambda block: Triangle.of(block, shift))
@@ -119,7 +119,7 @@ def _ridge(request: Request, weight: float) -> float:
 
 
 @np.errstate(all="ignore")
-def _by_cholesky(gram: Gram, request: Request, dtype: str) -> Factor | None:
+def by_cholesky(gram: Gram, request: Request, dtype: str) -> Factor | None:
     shift, matrix = gram.shift + request.taken_off, gram.matrix
     if not request.intercept:
         shift, matrix = np.zeros_like(shift), gram.about(gram.shift - shift)
@@ -134,7 +134,9 @@ def _by_cholesky(gram: Gram, request: Request, dtype: str) -> Factor | None:
     # Python's own floats are faster than arrays at the sizes where this loop's time counts.
     low, high = _SAFE_VARIANCE[dtype]
     variances, cancellation, constant = covariance.diagonal().tolist(), 1.0, []
-    for index, (variance, square, offset) in enumerate(zip(variances, squares, shift.tolist())):
+    for index, (variance, square, offset) in enumerate(
+        zip(variances, squares, shift.tolist(), strict=True)
+    ):
         if low < variance < high and math.sqrt(variance) > _EPS * abs(offset):
             cancellation = max(cancellation, square / variance)
         elif square == 0 == mean[index]:
@@ -160,19 +162,10 @@ def _by_cholesky(gram: Gram, request: Request, dtype: str) -> Factor | None:
     whitener = (inverse / scale).T
     projection = covariance[-1, :-1].dot(whitener)
     mean = mean if request.intercept else shift
-    return Factor(
-        gram.rows,
-        weight,
-        shift,
-        mean,
-        spread,
-        whitener,
-        projection,
-        inflation,
-        rounding,
-        root,
-        True,
-    )
+    if constant:
+        scale[constant] = 0
+    parts = whitener, projection, inflation, rounding, root.T * scale
+    return Factor(gram.rows, weight, shift, mean, spread, *parts, by_cholesky=True)
 
 
 def _cholesky_and_inverse(correlation: Floats) -> tuple[Floats, Floats]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
+from trigrad.chunks import one_blas_thread
 from trigrad.errors import ConvergenceWarning, DivergenceError, notify
 from trigrad.fitting import least_squares
 from trigrad.fitting.choice import pick_backend
-from trigrad.fitting.factor import Factor, Request, factorize
+from trigrad.fitting.factor import Factor, Request
 from trigrad.fitting.iteration import Run
 from trigrad.fitting.problem import Problem, prepare
 from trigrad.fitting.result import Fit
@@ -59,14 +61,22 @@ def announce(result: Fit) -> None:
 
 def fit_rows(rows: Rows, backend: Backend, options: Options) -> Fit:
     """The fit, however it ended. The last notice of one that failed says why."""
+    # Tiny products never wake BLAS's threads and wide ones keep them busy; between, they spin.
+    count, width = rows.whole.X.shape if rows.whole else (math.inf, len(rows.features or "x"))
+    if count * width < 20_000 or width > 250:
+        return _fit_rows(rows, backend, options)
+    with one_blas_thread():
+        return _fit_rows(rows, backend, options)
+
+
+def _fit_rows(rows: Rows, backend: Backend, options: Options) -> Fit:
     if options.solver != "exact":
         problem = prepare(rows, backend, options)
         return describe(problem, problem.run())
 
     curvature = options.loss_function.constant_curvature or 1
     ridge = options.l2 / curvature
-    factor = factorize(rows, backend, Request(options.intercept, ridge))
-    params, residual = least_squares.solve(rows, backend, factor, options.intercept, ridge)
+    factor, params, residual = least_squares.solve(rows, backend, Request(options.intercept, ridge))
     penalty = ridge * params[1:].dot(params[1:]) if ridge else 0
     history = np.array([curvature * (residual + penalty) / 2])
     result = _result(rows, backend, options, factor, history, params[None], "solved")
@@ -164,4 +174,5 @@ def _why_not(problem: Problem, run: Run) -> str:
     else:
         scaling = "add momentum" if options.scale else "let the columns be scaled"
         advice = f"Raise max_steps, {scaling}, or use the newton solver."
-    return f"Not converged after {steps}: the parameters' relative error is about {run.error:.1g}. {advice}"
+    doubt = f"the parameters' relative error is about {run.error:.1g}"
+    return f"Not converged after {steps}: {doubt}. {advice}"

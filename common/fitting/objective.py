@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
+from trigrad.fitting.curvature import LEAST_DAMPING, Curvature
 from trigrad.fitting.factor import EPSILON, Factor, Request, factorize
 from trigrad.fitting.summary import Gram
 from trigrad.interface import Backend, Block, Floats, Frame, State, Step
 from trigrad.options import Options
 from trigrad.reading.rows import Parts, Rows
 
-# Added to every row's second derivative, so that a flat stretch still has a Newton step.
-LEAST_DAMPING = 1e-16
 # A run on a device cannot be interrupted, so it handles this many numbers at most.
 _ELEMENTS_PER_RUN = 50_000_000
 # Columns whose means are further from zero than this, in deviations, are centred on loading.
@@ -36,60 +33,6 @@ class Objective(Protocol):
 
     def falls_forever(self, position: Floats, value: float, direction: Floats) -> bool:
         """Whether the optimum is at infinity in this direction."""
-
-
-@dataclass
-class Curvature:
-    """A Hessian, as the factor of rows weighted by their second derivatives."""
-
-    factor: Factor
-    frame: Frame
-    mean: Floats  # of the weighted columns, measured from the frame's centre
-    damping: float
-    penalised: bool
-
-    @property
-    def share(self) -> float:
-        return float(self.factor.weight * self.frame.share)
-
-    def solve(self, gradient: Floats) -> Floats:
-        stretch = self.frame.stretch
-        scale = np.divide(1, stretch[1:], out=np.zeros(len(self.mean)), where=stretch[1:] > 0)
-        slopes = self.factor.solve(gradient[1:] * scale - self.mean * gradient[0])
-        level = (gradient[0] - self.mean @ slopes) * stretch[0]
-        return np.append(level, slopes * scale) / self.share
-
-    @cached_property
-    def root(self) -> Floats:
-        """Rows whose products are the Hessian, less any penalty that the factor left out."""
-        factor = self.factor
-        columns = factor.root[:, :-1] if not factor.by_cholesky else self._cholesky_columns()
-        rows = np.zeros((len(columns) + 1, len(self.mean) + 1))
-        rows[0, 0], rows[0, 1:], rows[1:, 1:] = 1, self.mean, columns
-        stretched: Floats = rows * self.frame.stretch * math.sqrt(self.share)
-        return stretched
-
-    @cached_property
-    def matrix(self) -> Floats:
-        missing = self.frame.penalty * (not self.factor.by_cholesky)
-        matrix: Floats = self.root.T @ self.root + np.diag(missing)
-        return matrix
-
-    @cached_property
-    def extremes(self) -> tuple[float, float]:
-        """The smallest and the largest eigenvalue; bounds on them for more columns than rows."""
-        if len(self.root) < self.root.shape[1]:
-            return 0.0, float(np.linalg.norm(self.root, 2) ** 2 + self.frame.penalty.max())
-        free = self.frame.stretch > 0
-        values = np.linalg.eigvalsh(self.matrix[np.ix_(free, free)]) if free.any() else [1.0]
-        return float(values[0]), float(values[-1])
-
-    def _cholesky_columns(self) -> Floats:
-        # The whitener's diagonal is 1 / (root's diagonal · scale), ridge included.
-        with np.errstate(divide="ignore"):
-            scale = 1 / (self.factor.whitener.diagonal() * self.factor.root.diagonal())
-        columns: Floats = self.factor.root.T * np.where(np.isfinite(scale), scale, 0)
-        return columns
 
 
 class RowsObjective:
@@ -121,8 +64,9 @@ class RowsObjective:
         self.frame = Frame(stretch, offset, first, penalty, 1 / weight)
 
         # Rows that are read afresh on each pass give Newton's Hessian in that same pass.
-        self.curvature_is_free = rows.whole is None and options.solver == "newton"
-        self._gram_at: tuple[Floats, Gram] | None = None
+        self._fuses = rows.whole is None and options.solver == "newton"
+        self._inside = np.append(self._mean - self._shift, 0.0)
+        self._pass: tuple[Floats, Parts] | None = None
         self._latest: tuple[Floats, Curvature] | None = None
 
     def _loaded(self, rows: Rows, shift: Floats | None) -> Rows:
@@ -143,40 +87,40 @@ class RowsObjective:
         return float(value), gradient
 
     def _sums(self, params: Floats) -> tuple[float, Floats]:
-        backend, loss, inside = self.backend, self.loss, self._inside
-        fused = self.curvature_is_free
+        backend, loss, inside, fuses = self.backend, self.loss, self._inside, self._fuses
 
         def task(block: Block) -> Parts:
             sums = backend.value_and_grad(block, loss, params)
-            if not fused:
-                return Parts(sums)
+            if not fuses:
+                return Parts([*sums, 0])
             weighted = backend.reweigh(block, loss, params, LEAST_DAMPING)
             return Parts([*sums, Gram.of(backend, weighted, inside)])
 
-        value, gradient, *gram = self.rows.total(task)
-        self._gram_at = (params, gram[0]) if gram else None
+        value, gradient, _ = self._passed(params) or self._keep(params, self.rows.total(task))
         return value, gradient
 
-    @property
-    def _inside(self) -> Floats:
-        return np.append(self._mean - self._shift, 0.0)
+    def _passed(self, params: Floats) -> Parts | None:
+        return self._pass[1] if self._pass and (self._pass[0] == params).all() else None
+
+    def _keep(self, params: Floats, parts: Parts) -> Parts:
+        self._pass = params, parts
+        return parts
 
     def curvature(self, position: Floats, damping: float = LEAST_DAMPING) -> Curvature:
-        if self._latest and self._latest[1].damping == damping:
-            if self.loss.constant_curvature or np.array_equal(self._latest[0], position):
-                return self._latest[1]
+        if self._latest:
+            at, latest = self._latest
+            if latest.damping == damping and (
+                self.loss.constant_curvature or (at == position).all()
+            ):
+                return latest
         backend, loss, params = self.backend, self.loss, self.frame.to_params(position)
-        known = (
-            self._gram_at and damping == LEAST_DAMPING and np.array_equal(self._gram_at[0], params)
-        )
+        passed = self._passed(params) if self._fuses and damping == LEAST_DAMPING else None
         weighted = self.rows.mapped(lambda block: backend.reweigh(block, loss, params, damping))
         options, taken_off = self._options, np.append(self._shift, 0.0)
         request = Request(options.intercept, options.l2, self._weight, self._inside, taken_off)
-        factor = factorize(
-            weighted, backend, request, self._gram_at[1] if known and self._gram_at else None
-        )
+        factor = factorize(weighted, backend, request, passed[-1] if passed else None)
         mean = (factor.shift[:-1] - self._centre) + factor.mean[:-1]
-        self._latest = position, Curvature(factor, self.frame, mean, damping, options.l2 > 0)
+        self._latest = position, Curvature(factor, self.frame, mean, damping)
         return self._latest[1]
 
     def repeat(self, step: Step[State], state: Any, count: int) -> tuple[State, Floats, Floats]:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trigrad.fitting.objective import LEAST_DAMPING, Curvature, Objective
+from trigrad.fitting.curvature import LEAST_DAMPING, Curvature
+from trigrad.fitting.objective import Objective
 from trigrad.interface import Floats
 
 
@@ -48,8 +49,13 @@ def look(
         curvature = objective.curvature(state.position)
     if curvature is None:
         return along(direction, 1)
-    direction = -curvature.solve(state.gradient)
+    if curvature is not getattr(state, "curvature", None):
+        direction = -curvature.solve(state.gradient)
     outlook = along(direction, curvature.factor.inflation)
+    if not tol:
+        # Newton's last direction is added unevaluated, and contracts the error as the others did.
+        leeway = min(max(1, 1 / (3 * getattr(state, "contraction", 1) + 1e-9)), 50)
+        outlook = outlook._replace(tol=outlook.tol * (leeway if outlook.tol < 1e-9 else 1))
     escapes = _escapes(objective, state, curvature, direction, outlook)
     return outlook._replace(
         separated=any(objective.falls_forever(state.position, state.value, way) for way in escapes)

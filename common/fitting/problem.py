@@ -9,10 +9,11 @@ import numpy as np
 
 from trigrad.errors import InputError
 from trigrad.fitting.compression import CompressedObjective
+from trigrad.fitting.curvature import Curvature
 from trigrad.fitting.factor import EPSILON, Factor, Request, factorize
 from trigrad.fitting.iteration import Goal, NotFiniteAtStart, Run, minimize
-from trigrad.fitting.objective import Curvature, RowsObjective
-from trigrad.fitting.solvers import GradientDescent, LbfgsSolver, NewtonSolver, Solver
+from trigrad.fitting.objective import RowsObjective
+from trigrad.fitting.solvers import GradientDescent, Lbfgs, Newton, Solver
 from trigrad.fitting.summary import Gram, refuse_nonfinite
 from trigrad.fitting.targets import Targets
 from trigrad.interface import Backend, Block, Floats, to_host
@@ -22,6 +23,8 @@ from trigrad.text import counted
 
 # A relative change of the parameters that the loss, at its minimum, does not show.
 _TOO_SMALL_TO_SHOW = 1e-8
+# A new Hessian costs four passes or more: steps that leave this share of the distance cost less.
+_CHEAPER_TO_KEEP = 0.2
 
 
 @dataclass
@@ -40,8 +43,8 @@ class Problem:
             watched = options.tol != 0 or options.target_loss is not None
             return GradientDescent(self.objective, options.learning_rate, options.momentum, watched)
         if options.solver == "lbfgs":
-            return LbfgsSolver(self.objective)
-        return NewtonSolver(self.objective, self.curvature)
+            return Lbfgs(self.objective)
+        return Newton(self.objective, self.curvature, _CHEAPER_TO_KEEP if self.curvature else 0)
 
     def run(self) -> Run:
         options = self.options
@@ -56,9 +59,7 @@ class Problem:
                 run.positions[-1] += run.state.direction  # a step more, which costs no pass
         elif self.objective.loss.link and options.tol != 0 and run.stop in ("max_steps", "stalled"):
             # First-order methods creep too slowly to tell a far optimum from none; Newton can.
-            ahead = minimize(
-                self.objective, NewtonSolver(self.objective), run.positions[-1], Goal()
-            )
+            ahead = minimize(self.objective, Newton(self.objective), run.positions[-1], Goal())
             if ahead.stop == "separated":
                 return run._replace(stop="separated")
         return run
@@ -111,7 +112,7 @@ def _from_sample(
     """Fit every k-th row first. Its optimum and Hessian leave few passes over all the rows."""
     assert rows.whole is not None
     count, width = rows.whole.X.shape
-    stride = count // max(count // 16, 120 * width, 2000) | 1  # odd: alternating rows are common
+    stride = count // max(count // 16, 190 * width, 2000) | 1  # odd: alternating rows are common
     if stride < 5:
         return None
     thinned = rows.whole.take(slice(None, None, stride)).on_host()
@@ -122,15 +123,15 @@ def _from_sample(
             return None
         small = RowsObjective(sample, backend, options, survey, survey.weight)
         start = small.from_data_units(_good_start(survey, options))
-        run = minimize(small, NewtonSolver(small), start, Goal(tol=0.01, max_steps=25))
+        run = minimize(small, Newton(small, keep_below=0.4), start, Goal(tol=0.03, max_steps=25))
     except InputError:
         return None  # the pass over all the rows will find the cause, and name its true row
+    if not run.converged:
+        return None
     objective = RowsObjective(rows, backend, options, survey, targets.weight)
-    position = run.positions[-1]
+    position, first, last = run.positions[-1], run.values[0], run.values[-1]
     # An outlier that the sample missed can make its optimum a hopeless start.
-    if not run.converged or not abs(objective.evaluate(position)[0] - run.values[-1]) <= abs(
-        run.values[0]
-    ) + abs(run.values[-1]):
+    if not objective.evaluate(position)[0] - last <= abs(first) + abs(last):
         return None
     return Problem(rows, options, survey, objective, position, targets, small.curvature(position))
 

@@ -7,11 +7,11 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from trigrad.fitting.objective import Curvature, Objective, RowsObjective
+from trigrad.fitting.curvature import Curvature
+from trigrad.fitting.objective import Objective, RowsObjective
 from trigrad.fitting.steps import (
     Descent,
-    Lbfgs,
-    Newton,
+    Search,
     cautious_direction,
     descend,
     lbfgs_step,
@@ -87,38 +87,43 @@ class GradientDescent:
         )
 
 
-class NewtonSolver:
+class _LineSearching:
+    def advance(self, state: Search, taken: int, left: int) -> Advance | None:
+        after = self._step(state)
+        return None if after is None else (after, np.array([after.value]), after.position[None])
+
+    def is_diverging(self, state: Search, first_value: float) -> bool:
+        return False  # a line search never goes uphill
+
+    def _step(self, state: Search) -> Search | None:
+        raise NotImplementedError
+
+
+class Newton(_LineSearching):
     max_steps = 500
 
-    def __init__(self, objective: RowsObjective, curvature: Curvature | None = None) -> None:
-        self._objective, self._first_curvature = objective, curvature
+    def __init__(
+        self, objective: RowsObjective, guess: Curvature | None = None, keep_below: float = 0
+    ) -> None:
+        """Start from a `guess` at the Hessian, and keep one while steps contract below a bound."""
+        self._objective, self._guess, self._keep_below = objective, guess, keep_below
 
-    def start(self, position: Floats, value: float, gradient: Floats) -> Newton:
-        curvature = self._first_curvature or self._objective.curvature(position)
-        return Newton(position, value, gradient, -curvature.solve(gradient), curvature)
+    def start(self, position: Floats, value: float, gradient: Floats) -> Search:
+        curvature = self._guess or self._objective.curvature(position)
+        return Search(position, value, gradient, -curvature.solve(gradient), curvature=curvature)
 
-    def advance(self, state: Newton, taken: int, left: int) -> Advance | None:
-        return _one(newton_step(self._objective, state))
-
-    def is_diverging(self, state: Newton, first_value: float) -> bool:
-        return False  # its line search never goes uphill
+    def _step(self, state: Search) -> Search | None:
+        return newton_step(self._objective, state, self._keep_below)
 
 
-class LbfgsSolver:
+class Lbfgs(_LineSearching):
     max_steps = 10_000
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
 
-    def start(self, position: Floats, value: float, gradient: Floats) -> Lbfgs:
-        return Lbfgs(position, value, gradient, cautious_direction(position, gradient))
+    def start(self, position: Floats, value: float, gradient: Floats) -> Search:
+        return Search(position, value, gradient, cautious_direction(position, gradient))
 
-    def advance(self, state: Lbfgs, taken: int, left: int) -> Advance | None:
-        return _one(lbfgs_step(self._objective, state))
-
-    def is_diverging(self, state: Lbfgs, first_value: float) -> bool:
-        return False
-
-
-def _one(state: Newton | Lbfgs | None) -> Advance | None:
-    return None if state is None else (state, np.array([state.value]), state.position[None])
+    def _step(self, state: Search) -> Search | None:
+        return lbfgs_step(self._objective, state)

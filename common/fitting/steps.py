@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from trigrad.fitting.objective import LEAST_DAMPING, Curvature, Objective, RowsObjective
+from trigrad.fitting.curvature import LEAST_DAMPING, Curvature
+from trigrad.fitting.objective import Objective, RowsObjective
 from trigrad.interface import Array, Evaluate, Floats
 
-_MEMORY = 20
+Memory: TypeAlias = tuple[tuple[Floats, Floats], ...]  # recent moves, and the gradient's changes
+
+_MOST_REMEMBERED = 20
 _MOST_TRIALS = 40
-# Newton keeps its Hessian while each step leaves at most this share of the distance.
-_FAST_CONTRACTION = 0.07
 
 
 class Descent(NamedTuple):
@@ -32,40 +34,51 @@ def descend(evaluate: Evaluate, state: Descent) -> Descent:
     return Descent(position, value, gradient, velocity, state.rate, state.momentum)
 
 
-class Newton(NamedTuple):
+class Search(NamedTuple):
+    """The state of Newton's method or, without a curvature, of L-BFGS."""
+
     position: Floats
     value: float
     gradient: Floats
     direction: Floats
-    curvature: Curvature
+    memory: Memory = ()
+    curvature: Curvature | None = None
+    contraction: float = 1.0  # the share of the distance that the last step left
 
 
-def newton_step(objective: RowsObjective, state: Newton) -> Newton | None:
-    """None if no point along the direction is better."""
-    found = _search(objective, state, flatter=0.5)
-    if found is None:
+def newton_step(objective: RowsObjective, state: Search, keep_below: float) -> Search | None:
+    """The Hessian is kept, with secant corrections, while the contraction is below `keep_below`."""
+    assert state.curvature
+    if (found := _search(objective, state, flatter=0.5)) is None:
         return None
-    length, position, value, gradient = found
-    curvature = state.curvature
-    # A step that had to be cut shows curvature that the Hessian missed, as at Huber's kinks.
-    damping = curvature.damping / (
-        length if length < 0.01 or (curvature.damping > 1e-12 and length < 1) else 10 * length
+    length, moved = found
+    direction = _downhill(moved, state.curvature.solve)
+    contraction = math.sqrt(abs(moved.gradient @ direction / (state.gradient @ state.direction)))
+    damping = _next_damping(state.curvature.damping, length)
+    if contraction < keep_below and length == 1 and damping == state.curvature.damping:
+        return moved._replace(direction=direction, contraction=contraction)
+    curvature = objective.curvature(moved.position, damping)
+    return moved._replace(
+        direction=-curvature.solve(moved.gradient), curvature=curvature, memory=()
     )
-    damping = max(damping, LEAST_DAMPING)
-    direction = -curvature.solve(gradient)
-    slow = gradient @ direction < _FAST_CONTRACTION**2 * (state.gradient @ state.direction)
-    if slow or length != 1 or damping != curvature.damping or objective.curvature_is_free:
-        curvature = objective.curvature(position, damping)
-        direction = -curvature.solve(gradient)
-    return Newton(position, value, gradient, direction, curvature)
 
 
-class Lbfgs(NamedTuple):
-    position: Floats
-    value: float
-    gradient: Floats
-    direction: Floats
-    memory: tuple[tuple[Floats, Floats], ...] = ()  # recent moves, and the gradient's changes
+def _next_damping(damping: float, length: float) -> float:
+    """A step that had to be cut shows curvature that the Hessian missed, as at Huber's kinks."""
+    if length < (0.01 if damping == LEAST_DAMPING else 1):
+        return damping / length
+    return max(LEAST_DAMPING, damping / length / 10) if length >= 1 else damping
+
+
+def lbfgs_step(objective: Objective, state: Search) -> Search | None:
+    if (found := _search(objective, state, flatter=0.9)) is None:
+        return None
+    _, moved = found
+    if not moved.memory:
+        return moved._replace(direction=cautious_direction(moved.position, moved.gradient))
+    move, change = moved.memory[-1]
+    scale = move @ change / (change @ change)
+    return moved._replace(direction=_downhill(moved, lambda vector: scale * vector))
 
 
 def cautious_direction(position: Floats, gradient: Floats) -> Floats:
@@ -74,50 +87,37 @@ def cautious_direction(position: Floats, gradient: Floats) -> Floats:
     return -gradient / (length or 1) * 0.01 * (float(np.linalg.norm(position)) or 1)
 
 
-def lbfgs_step(objective: Objective, state: Lbfgs) -> Lbfgs | None:
-    found = _search(objective, state, flatter=0.9)
-    if found is None:
-        return None
-    _, position, value, gradient = found
-    move, change = position - state.position, gradient - state.gradient
-    memory = (*state.memory, (move, change))[-_MEMORY:] if move @ change > 0 else state.memory
-    if not memory:
-        return Lbfgs(position, value, gradient, cautious_direction(position, gradient))
-
-    # Nocedal's two loops apply the inverse Hessian that the memory implies.
-    direction, shares = -gradient, []
-    for move, change in reversed(memory):
+def _downhill(state: Search, first_guess: Callable[[Floats], Floats]) -> Floats:
+    """Nocedal's two loops: a guess at the inverse Hessian, corrected by the memory."""
+    direction, shares = -state.gradient, []
+    for move, change in reversed(state.memory):
         shares.append(move @ direction / (move @ change))
         direction = direction - shares[-1] * change
-    move, change = memory[-1]
-    direction = direction * (move @ change / (change @ change))
-    for (move, change), share in zip(memory, reversed(shares), strict=True):
+    direction = first_guess(direction)
+    for (move, change), share in zip(state.memory, reversed(shares), strict=True):
         direction = direction + (share - change @ direction / (move @ change)) * move
-    return Lbfgs(position, value, gradient, direction, memory)
+    return direction
 
 
-def _search(
-    objective: Objective, state: Newton | Lbfgs, flatter: float
-) -> tuple[float, Floats, float, Floats] | None:
-    """A length along the direction at which the loss is no higher and its slope is `flatter`.
+def _search(objective: Objective, state: Search, flatter: float) -> tuple[float, Search] | None:
+    """Move along the direction to where the loss is no higher and its slope is `flatter`.
 
     Near the optimum rounding hides the fall in value but not the slope, so the slope steers.
+    Gives the length of the move and the new state, or None if no point is better.
     """
     first_slope = float(state.gradient @ state.direction)
-    if not first_slope < 0:
-        return None
-    ceiling = state.value + math.sqrt(objective.eps) * 1e-2 * abs(state.value)
+    ceiling = state.value + objective.eps**0.7 * abs(state.value)
     short, long, length, cut, best = 0.0, math.inf, 1.0, 0.5, None
-    for _ in range(_MOST_TRIALS):
+    for _ in range(_MOST_TRIALS if first_slope < 0 else 0):
         position = state.position + length * state.direction
         if np.array_equal(position, state.position):
             break
         value, gradient = objective.evaluate(position)
         slope = float(gradient @ state.direction)
         if value <= ceiling and abs(slope) <= -flatter * first_slope:
-            return length, position, value, gradient
+            return length, _moved(state, position, value, gradient)
         if value <= ceiling and slope < 0:
-            short, best = length, (length, position, value, gradient)
+            short, best = length, (length, _moved(state, position, value, gradient))
         else:
             long = length
         if long == math.inf:
@@ -126,4 +126,12 @@ def _search(
             length = math.sqrt(short * long)
         else:
             length, cut = length * cut, max(cut * cut, 1e-8)
-    return best if best and best[2] < state.value else None
+    return best if best and best[1].value < state.value else None
+
+
+def _moved(state: Search, position: Floats, value: float, gradient: Floats) -> Search:
+    move, change = position - state.position, gradient - state.gradient
+    memory = (*state.memory, (move, change)) if move @ change > 0 else state.memory
+    return Search(
+        position, value, gradient, state.direction, memory[-_MOST_REMEMBERED:], state.curvature
+    )

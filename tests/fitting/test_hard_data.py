@@ -149,6 +149,20 @@ def test_ridge_with_more_columns_than_rows(backend, random, solver):
     assert_allclose(result.coef, expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("closeness", [1, 1e-2, 1e-5])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_hundreds_of_columns(backend, random, closeness, intercept):
+    X = random.normal(size=(3500, 1)) + closeness * random.normal(size=(3500, 700))
+    y = X @ random.normal(size=700) + 2 + random.normal(size=3500)
+    design = sm.add_constant(X) if intercept else X
+    expected, (squares,), *_ = np.linalg.lstsq(design, y)
+    result = trigrad.fit(X, y, backend=backend, intercept=intercept)
+    assert np.abs(result.coef - expected[-700:]).max() < 1e-13 / closeness * np.abs(expected).max()
+    assert 1 - result.r2 == pytest.approx(
+        squares / ((y - y.mean() * intercept) ** 2).sum(), rel=1e-9
+    )
+
+
 def test_an_exact_fit_has_a_loss_of_nothing(backend, random):
     X = random.normal(size=(5000, 3))
     for solver in ("exact", "gd"):

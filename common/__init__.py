@@ -56,6 +56,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("plot", "sklearn"):
+        return import_module(f"trigrad.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'trigrad' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"trigrad.{_HOMES[name]}"), name)

@@ -90,13 +90,13 @@ _LOSS_FIELDS = {name: [entry.name for entry in fields(loss)] for name, loss in L
 def resolve(given: dict[str, Any], default_solver: str = "auto") -> Options:
     """Check the given options, add the configured ones, and settle on a solver."""
     asked = {
-        name: _checked(name, value)
+        name: checked(name, value)
         for name, value in given.items()
         if value is not None or name not in OPTIONS
     }
     for name, (value, origin) in configured().items():
         if name not in asked:
-            asked[name] = _checked(name, value, origin)
+            asked[name] = checked(name, value, origin)
             if name not in ("backend", "device") and asked[name] != OPTIONS[name].default:
                 notify(f"Using {name} = {value}, as set by {origin}.")
 
@@ -113,14 +113,15 @@ def resolve(given: dict[str, Any], default_solver: str = "auto") -> Options:
     return options
 
 
-def _checked(name: str, value: Any, origin: str | None = None) -> Any:
+def checked(name: str, value: Any, origin: str | None = None) -> Any:
+    """The value in its plain type, or an error that says what the option takes."""
     source = f" (set by {origin})" if origin else ""
     if name not in OPTIONS or (origin and OPTIONS[name].metadata["kind"] is None):
         raise InputError(f"There is no option {name!r}{source}.{suggestion(name, OPTIONS)}")
     kind: Kind | None = OPTIONS[name].metadata["kind"]
     if kind is None:
         return value
-    if name == "device" or (name == "dtype" and not origin):
+    if name in ("device", "dtype") and not origin:
         value = _spelled(value)
     right_type = isinstance(value, _TYPES[kind.convert]) and (
         kind.convert is bool or not isinstance(value, bool)

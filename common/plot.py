@@ -7,6 +7,7 @@ from trigrad.reports.fit_plots import fit
 from trigrad.reports.gradient_plot import gradient_check
 from trigrad.reports.rate_plot import rates
 from trigrad.reports.step_plots import animation, steps
+from trigrad.reports.timing_plot import timings
 
 __all__ = [
     "animation",
@@ -18,4 +19,5 @@ __all__ = [
     "rates",
     "save",
     "steps",
+    "timings",
 ]

@@ -7,10 +7,9 @@ from typing import Any
 import click
 
 import trigrad
-from trigrad.cli.data_options import data_options, read_dataset, take_data_flags
+from trigrad.cli.data_options import data_options, read_dataset, refuse_data_flags
 from trigrad.cli.fit_options import fit_flags
 from trigrad.cli.output import answer, json_option, note
-from trigrad.errors import InputError
 from trigrad.saving import check_outputs
 
 
@@ -32,8 +31,7 @@ def command(files: tuple[str, ...], plot: str | None, as_json: bool, **flags: An
     else:
         from trigrad.timing.scenarios import example
 
-        if misplaced := take_data_flags(flags):
-            raise InputError(f"--{next(iter(misplaced)).replace('_', '-')} needs a FILE.")
+        refuse_data_flags(flags, "needs a FILE")
         note("No file was given, so this is the built-in example.")
         data, inputs = example(flags["loss"]), []
     check_outputs([plot], inputs)

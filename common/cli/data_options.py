@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from trigrad.errors import InputError
 from trigrad.reading.options import DATE_ORDERS, ReadOptions
 
 if TYPE_CHECKING:
@@ -63,3 +64,9 @@ def read_dataset(file: str | Sequence[str], flags: dict[str, Any]) -> Dataset:
     from trigrad.reading.dataset import read
 
     return read(file, **take_data_flags(flags))
+
+
+def refuse_data_flags(flags: dict[str, Any], why: str) -> None:
+    """For a command that was given no file: remove these flags, none of which may be set."""
+    for name in take_data_flags(flags):
+        raise InputError(f"--{name.replace('_', '-')} {why}.")

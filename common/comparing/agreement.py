@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trigrad.text import listing
+
+_MOST_PARAMETERS_SHOWN = 25
 
 
 class Gap(NamedTuple):
@@ -45,11 +47,27 @@ class Agreement(NamedTuple):
         return f"Largest disagreement in {subject}: {size:.1e}{where} (tolerance {tolerance:.1e})"
 
 
+def parameter_rows(names: Sequence[str], fits: Sequence[Any]) -> list[list[str]]:
+    """A table's rows, with a column for each backend's run."""
+    shown = names[:_MOST_PARAMETERS_SHOWN]
+    rows = [[name, *(f"{fit.path[-1, i]:.12g}" for fit in fits)] for i, name in enumerate(shown)]
+    if hidden := fits[0].path.shape[1] - len(shown):
+        rows.append([f"... and {hidden:,} more"])
+    return [
+        *rows,
+        ["final loss", *(f"{fit.final_loss:.12g}" for fit in fits)],
+        ["steps", *(f"{fit.steps:,}" for fit in fits)],
+        ["stop", *(fit.stop for fit in fits)],
+    ]
+
+
 def verdict(names: Sequence[str], findings: dict[str, Agreement | None]) -> list[str]:
     """The closing lines of a comparison."""
     found = {subject: finding for subject, finding in findings.items() if finding}
     if not found:
-        return ["There is nothing to compare with: install the 'jax' or the 'torch' extra."]
+        return [
+            "Fewer than two backends ran, so there is nothing to compare. `trigrad backends` lists them."
+        ]
     lines = [finding.line(subject) for subject, finding in found.items()]
     for subject, (_, differing) in found.items():
         if others := differing and [name for name in names if name not in differing]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from trigrad.backends import load_backend
-from trigrad.comparing.agreement import Agreement, Gap, verdict
+from trigrad.comparing.agreement import Agreement, Gap, parameter_rows, verdict
 from trigrad.fitting.fitter import announce, fit_rows
 from trigrad.fitting.objective import RowsObjective
 from trigrad.fitting.outlook import default_tol
@@ -25,7 +25,6 @@ from trigrad.timing.jobs import FitJob, Timing
 from trigrad.timing.race import Contestant, Race, run_races
 
 _RANDOM_POINTS = 3
-_MOST_PARAMETERS_SHOWN = 25
 
 
 @dataclass(repr=False)
@@ -62,16 +61,8 @@ class Comparison(Printable):
     def __str__(self) -> str:
         fits, timings = list(self.fits.values()), self.timings.values()
         first = fits[0]
-        names = ["intercept", *first.features][:_MOST_PARAMETERS_SHOWN]
         rows = [
-            [name, *(f"{fit.path[-1, i]:.12g}" for fit in fits)] for i, name in enumerate(names)
-        ]
-        if hidden := len(first.features) + 1 - len(names):
-            rows.append([f"... and {hidden:,} more"])
-        rows += [
-            ["final loss", *(f"{fit.final_loss:.12g}" for fit in fits)],
-            ["steps", *(f"{fit.steps:,}" for fit in fits)],
-            ["stop", *(fit.stop for fit in fits)],
+            *parameter_rows(["intercept", *first.features], fits),
             ["first call", *("-" if t.failure else duration(t.first or 0) for t in timings)],
             ["warm", *("-" if t.failure else duration(t.warm) for t in timings)],
         ]

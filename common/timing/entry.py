@@ -21,11 +21,12 @@ from trigrad.timing.result import Benchmark
 
 def bench(
     loss: Callable[..., Any] | str | None = None,
-    grad: Callable[..., Any] | None = None,
+    grad: Callable[..., Any] | bool | None = None,
     at: Any = None,
     args: Any = (),
     *,
-    returns: Sequence[str] | None = None,
+    returns: str | Sequence[str] | None = None,
+    wrt: str | Sequence[str] | None = None,
     native: dict[str, Callable[..., Any]] | None = None,
     shapes: Sequence[tuple[int, int]] | None = None,
     data: Any = None,
@@ -56,11 +57,10 @@ def bench(
         options = resolve({"dtype": dtype or "float64", "device": device})
         if options.dtype != "float64":
             raise InputError("Your own functions are timed in float64, as they are checked.")
-        races, contestants = functions.plan(
-            loss, grad, at, args, returns, native or {}, on_each_backend(options)
-        )
+        given = {"loss": loss, "grad": grad, "at": at, "args": args, "returns": returns, "wrt": wrt}
+        races, contestants = functions.plan(given, native or {}, on_each_backend(options))
     else:
-        _refuse("your own loss function", grad=grad, at=at, returns=returns, native=native)
+        _refuse("your own loss function", grad=grad, at=at, returns=returns, wrt=wrt, native=native)
         options = resolve({"loss": loss, "delta": delta, "dtype": dtype, "device": device})
         X, y = data if isinstance(data, tuple) else (data, None)
         rows = None if data is None else as_rows(X, y, options)

@@ -6,7 +6,7 @@ import statistics
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -18,18 +18,28 @@ from trigrad.timing import clock
 from trigrad.timing.scenarios import Scenario
 
 
-class Job(Protocol):
-    """It travels to the worker. Only there does it make its data, outside the clock."""
+class Job:
+    """It travels to the worker. Only there does it make its inputs, outside the clock."""
 
-    def inputs(self, backend: Backend) -> Any: ...
+    def inputs(self, backend: Backend) -> Any:
+        return None
 
-    def transfer(self, inputs: Any, backend: Backend) -> Any: ...
+    def transfer(self, inputs: Any, backend: Backend, /) -> Any:
+        """The inputs on the device, or the same inputs if moving them is part of the work."""
+        return inputs
 
-    def call(self, transferred: Any, backend: Backend) -> Callable[[], Any]:
-        """The work to time, which returns finished numbers on the host."""
+    def call(self, transferred: Any, backend: Backend, /) -> Callable[[], Any]:
+        """The work to time, which returns only once it is finished."""
+        raise NotImplementedError
 
-    def remark(self, transferred: Any) -> str:
+    def result(self, transferred: Any, returned: Any, /) -> tuple[Any, Any]:
+        """A value and a vector, to compare with the other contestants'."""
+        value, vector = returned
+        return value, vector
+
+    def remark(self, transferred: Any, /) -> str:
         """Anything to know about how the calls ran."""
+        return ""
 
 
 @dataclass
@@ -65,18 +75,19 @@ def measure(job: Job, backend: Backend, seconds: float) -> Timing:
         inputs = job.inputs(backend)
         transferred, transfer = clock.timed(lambda: job.transfer(inputs, backend))
         call = job.call(transferred, backend)
-        result, first = clock.timed(call)
+        returned, first = clock.timed(call)
+        result = np.append(*job.result(transferred, returned)).astype(np.float64)
         return Timing(
             transfer=None if transferred is inputs else transfer,
             first=first,
             samples=clock.sample(call, seconds),
             remark=job.remark(transferred),
-            result=np.concatenate([np.ravel(part) for part in result]).astype(np.float64),
+            result=result,
         )
 
 
 @dataclass
-class FitJob:
+class FitJob(Job):
     """A whole fit as a caller would run it, moving the data included."""
 
     source: Scenario | Rows
@@ -85,18 +96,12 @@ class FitJob:
     def inputs(self, backend: Backend) -> Rows:
         return HeldRows(self.source.block()) if isinstance(self.source, Scenario) else self.source
 
-    def transfer(self, inputs: Rows, backend: Backend) -> Any:
-        return inputs
-
     def call(self, transferred: Any, backend: Backend) -> Callable[[], Any]:
         def fit() -> tuple[float, Floats]:
             result = fit_rows(transferred, backend, self.options)
             return result.final_loss, result.path[-1]
 
         return fit
-
-    def remark(self, transferred: Any) -> str:
-        return ""
 
 
 class DescentJob(FitJob):

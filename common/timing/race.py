@@ -102,6 +102,7 @@ def _disqualify_dissenters(race: Race) -> None:
             race.timings[name].failure = "its result disagrees with the others'"
 
 
+@np.errstate(invalid="ignore")
 def agree(first: Floats, second: Floats, tolerance: float) -> bool:
     """Whether two results, each a value and then a vector, are the same but for rounding."""
     if first.shape != second.shape:

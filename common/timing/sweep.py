@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from trigrad.backends import BACKENDS
 from trigrad.errors import InputError
 from trigrad.fitting.remembered import Measured
+from trigrad.fitting.summary import refuse_nonfinite
+from trigrad.fitting.targets import Targets
 from trigrad.options import Options, resolve
 from trigrad.reading.rows import Rows
 from trigrad.timing.jobs import DescentJob, FitJob, GradientJob
@@ -40,6 +42,8 @@ def plan(
     elif data.whole is None:
         raise InputError("The backends are timed on rows held in memory, and these are too many.")
     else:
+        refuse_nonfinite(data)
+        Targets.of(data.whole, options.loss_function)  # refuses targets outside the loss's range
         shapes = [data.whole.X.shape]
     return [_race(work, options, data, shape) for work, options in works for shape in shapes]
 

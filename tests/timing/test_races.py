@@ -13,31 +13,21 @@ import psutil
 import pytest
 
 import trigrad
+from trigrad.reports.timing_plot import crossovers
 from trigrad.timing.isolation import Conditions
-from trigrad.timing.jobs import Timing
+from trigrad.timing.jobs import Job, Timing
 from trigrad.timing.race import Contestant, Race, run_races
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 NUMPY = Contestant("numpy", "cpu", "float64")
 
 
-class Doing:
-    """A job that runs any function."""
-
+class Doing(Job):
     def __init__(self, function):
         self.function = function
 
-    def inputs(self, backend):
-        return None
-
-    def transfer(self, inputs, backend):
-        return inputs
-
     def call(self, transferred, backend):
         return self.function
-
-    def remark(self, transferred):
-        return ""
 
 
 def race_of(**functions):
@@ -151,3 +141,13 @@ def test_the_command_on_shapes(run, all_backends):
 def test_bad_requests_are_refused_before_any_timing(options, message):
     with pytest.raises(trigrad.InputError, match=message):
         trigrad.bench(**options)
+
+
+def test_a_crossover_lies_where_the_lines_meet():
+    def race(size, **warm):
+        timings = {name: Timing(samples=[seconds]) for name, seconds in warm.items()}
+        return Race("gradient", "squared", (size, 1), {}, 0, timings)
+
+    # One takes a second for each row, the other 100 seconds whatever the size.
+    races = [race(size, numpy=size, jax=100) for size in (1, 10, 1000, 10_000)]
+    assert crossovers(races) == [(pytest.approx(100), pytest.approx(100), "jax")]

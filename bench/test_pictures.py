@@ -19,10 +19,9 @@ from trigrad.timing.clock import timed
 MILLION = 1_000_000
 SECONDS = 10  # the most that a million rows may take
 HOMEMADE = {
-    "scatter": lambda ax, x, y: ax.scatter(x, y, s=2),
+    "hist2d": lambda ax, x, y: ax.hist2d(x, y, bins=(150, 110), norm="log"),
     "plot": lambda ax, x, y: ax.plot(x, y, "."),
     "hexbin": lambda ax, x, y: ax.hexbin(x, y, mincnt=1, bins="log"),
-    "hist2d": lambda ax, x, y: ax.hist2d(x, y, bins=(150, 110), norm="log"),
 }
 
 

@@ -173,8 +173,9 @@ def _bowl_panel(ax: Any, surface: Surface, walk: Walk) -> dict[str, Artist]:
     ax.set_box_aspect((4, 4, 2.8), zoom=0.88)
     ax.locator_params(nbins=4)
     label(ax, "", *surface.labels)
-    ax.set_zlabel("loss")
+    ax.set_zlabel("loss", labelpad=14)
     ax.tick_params(labelsize="small", pad=1)
+    ax.tick_params(axis="z", pad=6)
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
         axis.label.set_fontsize("small")
         axis.set_major_formatter("{x:.6g}")  # a common factor would be written over the label

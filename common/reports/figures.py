@@ -19,6 +19,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import LayoutEngine
 from matplotlib.text import Text
 
 from trigrad.errors import InputError
@@ -37,6 +38,21 @@ _WIDEST_NAME = 36  # in Latin letters
 
 class Picture(Figure):
     """A figure that a notebook shows even though pyplot does not know of it."""
+
+    _is_placed = False
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        """Place the panels first. Left to do that, matplotlib would draw everything twice."""
+        if engine := self.get_layout_engine():
+            engine.execute(self)
+        self._is_placed = True
+        try:
+            super().savefig(*args, **kwargs)
+        finally:
+            self._is_placed = False
+
+    def get_layout_engine(self) -> LayoutEngine | None:
+        return None if self._is_placed else super().get_layout_engine()
 
     def _repr_png_(self) -> bytes:
         return _rendered(self, "png")
@@ -106,10 +122,11 @@ def write(place: Text, words: str) -> None:
 
 
 def label(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
-    for place, words in ((ax.title, title), (ax.xaxis.label, x), (ax.yaxis.label, y)):
+    if title:  # a given height spares matplotlib a search for one on every draw
+        write(ax.set_title("", fontsize="medium", loc="center", y=1), title)
+    for place, words in ((ax.xaxis.label, x), (ax.yaxis.label, y)):
         if words:
             write(place, words)
-    ax.title.set_fontsize("medium")
 
 
 def label_ticks(axis: Axis, places: Sequence[float], names: Sequence[str], **style: Any) -> None:
@@ -124,6 +141,7 @@ def legend(
     # The names are written afterwards, since matplotlib hides any that starts with "_".
     blanks = ["?"] * len(entries)
     box = owner.legend(entries.values(), blanks, loc=loc, ncols=columns, fontsize="small")
+    box.set_in_layout(isinstance(owner, Figure))  # one inside a panel needs no room made for it
     for place, name in zip(box.get_texts(), entries, strict=True):
         write(place, name)
 

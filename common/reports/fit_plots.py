@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from trigrad.errors import InputError, notify
+from trigrad.errors import InputError
 from trigrad.fitting.model import Model
-from trigrad.interface import Block, Floats
+from trigrad.interface import Floats
 from trigrad.losses import LOSSES
-from trigrad.reading.arrays import column_names
 from trigrad.reports.figures import RED, column_name, label, label_ticks, legend, panels, short
+from trigrad.reports.fitted import points_of
 from trigrad.reports.points import draw_means, draw_points
-from trigrad.reports.samples import sample_rows
 from trigrad.text import counted
 
-_MOST_ROWS = 2_000_000
 _LONGEST_TITLE = 48
 
 
@@ -35,10 +32,7 @@ def fit(result: Model, X: Any, y: Any = None, *, ax: Any = None) -> Figure:
     if not isinstance(result, Model):
         raise InputError("Pass the result of trigrad.fit first: plot.fit(result, X, y).")
     figure, axes = panels(ax, 2)
-    keep = partial(_along_one_axis, result)
-    _, sample = sample_rows(_model_columns(result, X), y, _MOST_ROWS, keep=keep)
-    columns, targets, _ = sample.arrays()
-    x, actual = _finite(columns[:, 0], targets)
+    x, actual, sample = points_of(result, X, y)
 
     one_feature, target = len(result.coef) == 1, column_name(result.target)
     across = column_name(result.features[0]) if one_feature else f"fitted {target}"
@@ -52,8 +46,9 @@ def fit(result: Model, X: Any, y: Any = None, *, ax: Any = None) -> Figure:
     legend(axes[0], entries)
     label(axes[0], _headline(result), across, target)
     for panel in axes[1:]:
-        draw_points(panel, x, actual - fitted)
-        _local_means(panel, result, x, actual - fitted)
+        residuals = actual - fitted
+        draw_points(panel, x, residuals)
+        _local_means(panel, result, x, residuals)
         panel.axhline(0, color=RED)
         label(panel, "Residuals", across, "actual − fitted")
     mark_units(axes, result, with_target=axes[:1])
@@ -86,33 +81,6 @@ def _headline(model: Model) -> str:
     term = f"{'−' if slope < 0 else '+'} {abs(slope):.4g} · {column_name(model.features[0])}"
     right = f"= {model.intercept:.4g} {term}"
     return ("\n" if len(left + right) > _LONGEST_TITLE else " ").join([left, right])
-
-
-def _model_columns(model: Model, X: Any) -> Any:
-    """A table without the columns that the model does not use, which may not be numbers."""
-    names = () if hasattr(X, "__dask_graph__") else column_names(X) or ()
-    return {name: X[name] for name in model.features} if {*model.features} < {*names} else X
-
-
-def _along_one_axis(model: Model, block: Block, names: Sequence[str] | None) -> Block:
-    """The block with one column for X: its only feature, or else the fitted values."""
-    X = block.X
-    if names is not None and tuple(names) != tuple(model.features):
-        X = dict(zip(names, X.T, strict=True))
-    with np.errstate(all="ignore"):
-        x = model.predict(X)
-    if len(model.coef) == 1:
-        x = block.X[:, names.index(model.features[0]) if names and len(names) > 1 else 0]
-    return Block(x[:, None], block.y)
-
-
-def _finite(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    usable = np.isfinite(x) & np.isfinite(y)
-    if not usable.any():
-        raise InputError("No row has finite values to draw.")
-    if not usable.all():
-        notify(f"Left out {counted(int(np.sum(~usable)), 'row')} without finite values to draw.")
-    return x[usable], y[usable]
 
 
 def _local_means(ax: Axes, model: Model, x: Floats, y: Floats) -> dict[str, Artist]:

@@ -8,19 +8,21 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
+from trigrad.chunks import spans
 from trigrad.interface import Floats
 from trigrad.reports.figures import BLUE, ORANGE
 
 _MOST_DOTS = 25_000
 _MOST_VECTOR_DOTS = 5_000  # more make an SVG or a PDF slow to open
 _CELLS = (150, 110)
+_ROWS_IN_CACHE = 2**15
 # It starts well clear of white, so that one stray row among a million still shows.
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#8FC1E3", BLUE, "#00203A"])
 
 
 def draw_points(ax: Axes, x: Floats, y: Floats) -> Line2D:
     """Draw every point, and give the dots or a stand-in for them in a legend."""
-    if len(x) > _MOST_DOTS and np.isfinite(y).all():
+    if len(x) > _MOST_DOTS and np.isfinite(y.sum()):
         _draw_density(ax, x, y)
         return Line2D([], [], color=BLUE, marker="s", linestyle="")
     crowding = max(1.0, len(x) / 100) ** 0.2
@@ -39,8 +41,11 @@ def draw_means(ax: Axes, x: Floats, y: Floats) -> Line2D:
 
 
 def _draw_density(ax: Axes, x: Floats, y: Floats) -> None:
-    (column, across), (row, up) = _cells(x, _CELLS[0]), _cells(y, _CELLS[1])
-    counts = np.bincount(row * _CELLS[0] + column, minlength=_CELLS[0] * _CELLS[1])
+    across, up = _edges(x, _CELLS[0]), _edges(y, _CELLS[1])
+    counts = np.zeros(_CELLS[0] * _CELLS[1], np.intp)
+    for span in spans(0, len(x), _ROWS_IN_CACHE):
+        cells = _cells(y[span], up, _CELLS[1]) * _CELLS[0] + _cells(x[span], across, _CELLS[0])
+        counts += np.bincount(cells, minlength=len(counts))
     image = ax.imshow(
         np.ma.masked_equal(counts.reshape(_CELLS[::-1]), 0),
         cmap=_DENSITY,
@@ -56,9 +61,13 @@ def _draw_density(ax: Axes, x: Floats, y: Floats) -> None:
     ax.autoscale()
 
 
-def _cells(values: Floats, count: int) -> tuple[NDArray[np.intp], tuple[float, float]]:
-    """Each value's cell, and the outer edges. The extremes lie in the middle of their cells."""
-    low = float(values.min())
-    width = (float(values.max()) - low or abs(low) or 1.0) / (count - 1)
-    cells = ((values - low) / width + 0.5).astype(np.intp)
-    return cells, (low - width / 2, low + width * (count - 0.5))
+def _edges(values: Floats, count: int) -> tuple[float, float]:
+    """The outer edges of `count` cells that have the extremes in the middle of the outermost."""
+    low, high = float(values.min()), float(values.max())
+    half = max((high - low) / (count - 1) / 2, 1e-15 * abs(high)) if high > low else abs(low) or 1
+    return low - half, high + half
+
+
+def _cells(values: Floats, edges: tuple[float, float], count: int) -> NDArray[np.intp]:
+    cells = ((values - edges[0]) * (count / (edges[1] - edges[0]))).astype(np.intp)
+    return np.minimum(cells, count - 1, out=cells)

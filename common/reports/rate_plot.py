@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
@@ -82,7 +83,7 @@ def _four_walks(land: Landscape) -> list[Walk]:
             "The targets are perfectly separated, so no rate is too large. Add a penalty (l2), "
             "or give the rates to show."
         )
-    if np.isclose(*land.bottom.values[[0, -1]], rtol=1e-12, atol=0):
+    if math.isclose(land.bottom.values[0], land.bottom.values[-1], rel_tol=1e-12):
         raise InputError("The descent starts at the optimum, so all rates do alike. Change init.")
 
     def at(share: float) -> Walk:

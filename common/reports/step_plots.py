@@ -222,8 +222,8 @@ def _evenly_apart(poses: Floats, count: int) -> list[int]:
 
 
 def _gif(figure: Figure, moving: list[Artist], moments: Iterator[None]) -> bytes:
-    """A frame for each moment. What stands still is drawn, and given its colours, only once."""
-    home, palette = figure.canvas, None
+    """A frame for each moment. What stands still is drawn only once."""
+    home = figure.canvas
     frames: list[Image.Image] = []
     canvas: Any = FigureCanvasAgg(figure)
     for artist in moving:
@@ -237,8 +237,7 @@ def _gif(figure: Figure, moving: list[Artist], moments: Iterator[None]) -> bytes
                 for artist in moving:
                     figure.draw_artist(artist)
                 frame = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-                palette = palette or frame.quantize(method=Image.Quantize.MAXCOVERAGE)
-                frames.append(frame.quantize(palette=palette, dither=Image.Dither.NONE))
+                frames.append(frame.quantize(method=Image.Quantize.FASTOCTREE))
     finally:
         figure.set_canvas(home)
         for artist in moving:

@@ -1,5 +1,7 @@
 """The points, the line and the residuals, read back from the figure."""
 
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -13,7 +15,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 
 import trigrad
 from trigrad import plot
-from trigrad.reports import fit_plots
+from trigrad.reading import dataset
+from trigrad.reports import fitted as lining_up
 from trigrad.reports.samples import sample_rows
 
 random = np.random.default_rng(0)
@@ -87,8 +90,31 @@ def test_any_source_of_rows_gives_the_same_points(source):
     assert sorted(map(tuple, drawn)) == sorted(zip(x, y, strict=True))
 
 
+def test_a_streamed_file_with_a_late_category_is_drawn_whole(monkeypatch):
+    random = np.random.default_rng(3)
+    table = pd.DataFrame({"x": random.normal(size=300_000), "kind": "a"})
+    table.loc[::2, "kind"], table.loc[299_000:, "kind"] = "b", "late"
+    table.assign(y=table.x + 50 * (table.kind == "late")).to_csv("late.csv", index=False)
+    monkeypatch.setattr(dataset, "SMALL_BYTES", 0)
+    with pytest.warns(trigrad.TrigradWarning):
+        result, unread = trigrad.fit(trigrad.read("late.csv")), trigrad.read("late.csv")
+        unread.held_bytes = 0
+        counts = plot.fit(result, unread).axes[0].images[0].get_array()
+    assert (counts.sum(), counts[len(counts) // 2 :].sum()) == (300_000, 1000)
+
+
+@pytest.mark.filterwarnings("ignore:Categories became")
+def test_another_file_is_read_with_the_models_categories():
+    Path("train.csv").write_text("kind,x,y\n" + "a,0,0\na,1,1\nb,0,10\nc,0,20\n" * 5)
+    Path("test.csv").write_text("x,kind,y\n" + "1,b,0\n2,c,0\n3,new,0\n" * 5)
+    result, other = trigrad.fit(trigrad.read("train.csv")), trigrad.read("test.csv")
+    with pytest.warns(trigrad.TrigradWarning, match="Left out 5 rows"):
+        points = plot.fit(result, other).axes[0].lines[0]
+    np.testing.assert_allclose(points.get_xdata(), [11, 22] * 5)
+
+
 def test_rows_past_the_limit_are_sampled_and_the_legend_says_so(monkeypatch):
-    monkeypatch.setattr(fit_plots, "_MOST_ROWS", 100)
+    monkeypatch.setattr(lining_up, "_MOST_ROWS", 100)
     panel = plot.fit(trigrad.fit(x, y), x, y).axes[0]
     shown = len(panel.lines[0].get_xdata())
     assert 50 < shown <= 100

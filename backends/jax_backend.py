@@ -88,11 +88,12 @@ class JaxBackend:
         with self.scope():
             X, y, weight, _ = self._move(block)
             X = X if shift is None else X - shift
-            cast = [
-                a if a is None or a.dtype == self.dtype else a.astype(self.dtype)
-                for a in (X, y, weight)
-            ]
-            return Block(*jax.block_until_ready(cast))
+            return Block(
+                *(
+                    a if a is None else a.astype(self.dtype).block_until_ready()
+                    for a in (X, y, weight)
+                )
+            )
 
     def value_and_grad(self, block: Block, loss: Loss, params: Floats) -> tuple[float, Floats]:
         with self.scope():

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from trigrad.chunks import chunk_rows, panels, spans
 from trigrad.errors import BackendError
@@ -147,7 +148,7 @@ class TorchBackend:
                 array = array.astype(np.float32)
             if min(array.strides) < 0 or any(step % array.itemsize for step in array.strides):
                 array = array.copy()
-        tensor = array.detach() if isinstance(array, Tensor) else torch.from_dlpack(array)
+        tensor = array.detach() if isinstance(array, Tensor) else from_dlpack(array)
         # Autograd cannot save a tensor that was made in inference mode.
         return tensor.to(self.target, copy=tensor.is_inference())
 

@@ -13,7 +13,7 @@ from trigrad.text import duration
 from trigrad.timing.clock import sample, timed
 from trigrad.timing.scenarios import Scenario
 
-# What a careful person would write, given the loaded data: warm up, wait for results, take a median.
+# What a careful person would write, on loaded data: warm up, wait for results, take a median.
 ALONE = """
 import statistics, sys, time
 import numpy as np

@@ -39,7 +39,7 @@ def sum_chunks(work: Callable[[slice], Part], rows: int, width: int, size: int =
 
     Floating-point warnings are off in `work`: callers look at the result instead.
     """
-    size = size or chunk_rows(width)
+    usual = size or chunk_rows(width)
 
     def run(share: Iterable[slice]) -> Part:
         with np.errstate(all="ignore"):
@@ -48,13 +48,15 @@ def sum_chunks(work: Callable[[slice], Part], rows: int, width: int, size: int =
 
     worthwhile = min(rows // chunk_rows(width), rows * (width + 2) // _ELEMENTS_PER_THREAD)
     if worthwhile < 2:
-        return run(spans(0, rows, size))
+        return run(spans(0, rows, usual))
 
     from concurrent.futures import ThreadPoolExecutor
 
     abandoned = threading.Event()
     with one_blas_thread() as allowed, ThreadPoolExecutor(allowed) as pool:
         count = min(allowed, worthwhile)
+        # Long chunks keep threads from queueing for the interpreter; one alone prefers short ones.
+        size = size or usual // (4 if count == 1 else 1)
         own, *shares = (
             spans(rows * k // count, rows * (k + 1) // count, size) for k in range(count)
         )

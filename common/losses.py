@@ -120,4 +120,5 @@ class Poisson(Loss):
 
 
 def _x_log_x(x: Floats) -> Floats:
-    return x * np.log(x + (x == 0))
+    product: Floats = x * np.log(x + (x == 0))
+    return product

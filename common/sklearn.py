@@ -140,6 +140,6 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         return tags
 
 
-def _keep(estimator: _Linear, arguments: dict[str, Any]) -> None:
+def _keep(estimator: Any, arguments: dict[str, Any]) -> None:
     """scikit-learn reads parameters from the signature, and expects each as an attribute."""
     vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})

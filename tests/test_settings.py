@@ -192,7 +192,7 @@ def test_ctrl_c_ends_an_endless_fit(backend, rows):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         X, y, *_ = Scenario({rows}, 2).block()
         for steps in (20, 10**9):
-            trigrad.fit(X, y, backend="{backend}", solver="gd", compress=False, tol=0, max_steps=steps)
+            trigrad.fit(X, y, backend="{backend}", tol=0, max_steps=steps, **{ON_THE_ROWS})
             print(flush=True)
     """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -35,9 +35,11 @@ def command(files: tuple[str, ...], plot: str | None, as_json: bool, **flags: An
         note("No file was given, so this is the built-in example.")
         data, inputs = example(flags["loss"]), []
     check_outputs([plot], inputs)
-    comparison = trigrad.compare(*data, **flags)
     if plot:
         from trigrad.reports import descent_plots, figures
 
+        figures.file_format(plot)
+    comparison = trigrad.compare(*data, **flags)
+    if plot:
         figures.save(descent_plots.losses(comparison), plot)
     answer(comparison, as_json, comparison.succeeded and comparison.agree)

@@ -47,4 +47,4 @@ def _flag(name: str, default: Any) -> Callable[[Any], Any] | None:
 
 
 def _numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
-    return text and [click.FLOAT.convert(word, parameter, context) for word in text.split(",")]
+    return text and [click.FLOAT(word, parameter, context) for word in text.split(",")]

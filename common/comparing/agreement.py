@@ -65,9 +65,7 @@ def verdict(names: Sequence[str], findings: dict[str, Agreement | None]) -> list
     """The closing lines of a comparison."""
     found = {subject: finding for subject, finding in findings.items() if finding}
     if not found:
-        return [
-            "Fewer than two backends ran, so there is nothing to compare. `trigrad backends` lists them."
-        ]
+        return ["Fewer than two backends ran, so there is nothing to compare."]
     lines = [finding.line(subject) for subject, finding in found.items()]
     for subject, (_, differing) in found.items():
         if others := differing and [name for name in names if name not in differing]:

@@ -69,7 +69,8 @@ def residual_sums(block: Block, params: Floats) -> Wide:
 
 
 def _power_of_two_above(size: Floats) -> Floats:
-    return np.ldexp(1.0, np.clip(np.frexp(size)[1], -1000, 1023))
+    power: Floats = np.ldexp(1.0, np.clip(np.frexp(size)[1], -1000, 1023))
+    return power
 
 
 def _slices(values: Floats) -> list[Floats]:

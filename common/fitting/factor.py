@@ -47,7 +47,7 @@ class Factor:
 
     @property
     def is_deficient(self) -> bool:
-        return bool(self.dependent) or np.count_nonzero(self.spread[:-1]) < len(self.whitener)
+        return bool(self.dependent) or 0 in self.spread.tolist()[:-1]
 
     def solve(self, vector: Floats) -> Floats:
         solved: Floats = self.whitener @ (vector @ self.whitener)
@@ -171,7 +171,7 @@ def by_cholesky(gram: Gram, request: Request, dtype: str) -> Factor | None:
 def _cholesky_and_inverse(correlation: Floats) -> tuple[Floats, Floats]:
     if len(correlation) == 1:
         return correlation, correlation  # which is 1
-    root = np.linalg.cholesky(correlation)
+    root = np.asarray(np.linalg.cholesky(correlation), np.float64)
     return root, _invert_lower(root)
 
 
@@ -179,7 +179,7 @@ def _invert_lower(matrix: Floats) -> Floats:
     """By halves, in matrix products: NumPy has no triangular solve."""
     half = len(matrix) // 2
     if half < 32:
-        return np.linalg.inv(matrix)
+        return np.asarray(np.linalg.inv(matrix), np.float64)
     inverse = np.zeros_like(matrix)
     top = inverse[:half, :half] = _invert_lower(matrix[:half, :half])
     bottom = inverse[half:, half:] = _invert_lower(matrix[half:, half:])

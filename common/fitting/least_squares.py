@@ -111,7 +111,7 @@ def _excess_error(
     # So it will for the loss of a near-perfect fit, which the summary has only by cancellation.
     if factor.rounding * (size + y_spread) * (size + y_spread) > 100 * wanted * residual:
         excess = max(excess, 2)
-    return excess
+    return float(excess)
 
 
 def _newton_step(factor: Factor, params: Floats, sums: Floats, request: Request) -> Floats:

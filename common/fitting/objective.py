@@ -64,7 +64,7 @@ class RowsObjective:
         self.frame = Frame(stretch, offset, first, penalty, 1 / weight)
 
         # Rows that are read afresh on each pass give Newton's Hessian in that same pass.
-        self._fuses = rows.whole is None and options.solver == "newton"
+        self.fuses = rows.whole is None and options.solver == "newton"
         self._inside = np.append(self._mean - self._shift, 0.0)
         self._pass: tuple[Floats, Parts] | None = None
         self._latest: tuple[Floats, Curvature] | None = None
@@ -87,7 +87,7 @@ class RowsObjective:
         return float(value), gradient
 
     def _sums(self, params: Floats) -> tuple[float, Floats]:
-        backend, loss, inside, fuses = self.backend, self.loss, self._inside, self._fuses
+        backend, loss, inside, fuses = self.backend, self.loss, self._inside, self.fuses
 
         def task(block: Block) -> Parts:
             sums = backend.value_and_grad(block, loss, params)
@@ -114,7 +114,7 @@ class RowsObjective:
             ):
                 return latest
         backend, loss, params = self.backend, self.loss, self.frame.to_params(position)
-        passed = self._passed(params) if self._fuses and damping == LEAST_DAMPING else None
+        passed = self._passed(params) if self.fuses and damping == LEAST_DAMPING else None
         weighted = self.rows.mapped(lambda block: backend.reweigh(block, loss, params, damping))
         options, taken_off = self._options, np.append(self._shift, 0.0)
         request = Request(options.intercept, options.l2, self._weight, self._inside, taken_off)
@@ -129,7 +129,7 @@ class RowsObjective:
         for done in range(0, count, self.longest_run):
             if self.rows.whole is None:
                 state = step(self.evaluate, state)
-                trace = np.array([state.value]), state.position[None]
+                trace = [np.array([state.value]), state.position[None]]
             else:
                 length = min(self.longest_run, count - done)
                 state, *trace = self.backend.repeat(

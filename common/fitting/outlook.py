@@ -22,10 +22,10 @@ class Outlook(NamedTuple):
         return bool(self.errors[-1] <= self.tol)
 
 
-def default_tol(eps: float, inflation: float) -> float:
+def default_tol(eps: float, inflation: float, leeway: float = 1) -> float:
     """Ten digits in float64 and five in float32, or what the conditioning leaves of them."""
     tightest, loosest = (1e-10, 1e-6) if eps < 1e-10 else (1e-5, 1e-3)
-    return min(max(tightest, 4 * eps * inflation), loosest)
+    return min(max(tightest * leeway, 4 * eps * inflation), loosest)
 
 
 def look(
@@ -35,27 +35,26 @@ def look(
 
     A solver's own direction is free, so unless `surely` it is believed when it says "not yet".
     """
-    curvature, direction = getattr(state, "curvature", None), getattr(state, "direction", None)
+    own: Curvature | None = getattr(state, "curvature", None)
+    direction: Any = getattr(state, "direction", None)
 
-    def along(direction: Floats, inflation: float) -> Outlook:
+    def along(direction: Floats, inflation: float = 1, leeway: float = 1) -> Outlook:
         errors = objective.errors(positions, state.position + direction, float(state.value))
-        return Outlook(errors, tol or default_tol(objective.eps, inflation))
+        return Outlook(errors, tol or default_tol(objective.eps, inflation, leeway))
 
-    if curvature is None or curvature.damping > LEAST_DAMPING:
+    if own and own.damping == LEAST_DAMPING:
+        # Newton's last direction is added unevaluated, and contracts the error as the others did.
+        leeway = 1 / min(max(3 * state.contraction, 0.02), 1)
+        curvature, outlook = own, along(direction, own.factor.inflation, leeway)
+    else:
         if direction is not None and not surely:
-            guess = along(direction, 1)
+            guess = along(direction)
             if not (guess.is_close or _is_long_and_flat(objective, state, direction, guess)):
                 return guess
-        curvature = objective.curvature(state.position)
-    if curvature is None:
-        return along(direction, 1)
-    if curvature is not getattr(state, "curvature", None):
-        direction = -curvature.solve(state.gradient)
-    outlook = along(direction, curvature.factor.inflation)
-    if not tol:
-        # Newton's last direction is added unevaluated, and contracts the error as the others did.
-        leeway = min(max(1, 1 / (3 * getattr(state, "contraction", 1) + 1e-9)), 50)
-        outlook = outlook._replace(tol=outlook.tol * (leeway if outlook.tol < 1e-9 else 1))
+        if (found := objective.curvature(state.position)) is None:
+            return along(direction)
+        curvature, direction = found, -found.solve(state.gradient)
+        outlook = along(direction, curvature.factor.inflation)
     escapes = _escapes(objective, state, curvature, direction, outlook)
     return outlook._replace(
         separated=any(objective.falls_forever(state.position, state.value, way) for way in escapes)

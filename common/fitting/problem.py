@@ -16,9 +16,9 @@ from trigrad.fitting.objective import RowsObjective
 from trigrad.fitting.solvers import GradientDescent, Lbfgs, Newton, Solver
 from trigrad.fitting.summary import Gram, refuse_nonfinite
 from trigrad.fitting.targets import Targets
-from trigrad.interface import Backend, Block, Floats, to_host
+from trigrad.interface import Backend, Floats, to_host
 from trigrad.options import Options
-from trigrad.reading.rows import HeldRows, Parts, Rows
+from trigrad.reading.rows import Parts, Rows
 from trigrad.text import counted
 
 # A relative change of the parameters that the loss, at its minimum, does not show.
@@ -71,16 +71,16 @@ def prepare(rows: Rows, backend: Backend, options: Options) -> Problem:
         return _quadratic(rows, backend, options)
 
     free_start = not options.chose_solver and options.solver == "newton" and options.init is None
-    if rows.whole is None:
-
-        def first_pass(block: Block) -> Parts:
-            return Parts([Targets.of(block, loss), Gram.of(backend, block)])
-
-        targets, gram = rows.total(first_pass)
-    else:
-        targets, gram = Targets.of(rows.whole, loss), None
-        if free_start and (problem := _from_sample(rows, backend, options, targets)):
+    if free_start and rows.can_sample:
+        targets, gram = rows.total(lambda block: Targets.of(block, loss)), None
+        if problem := _from_sample(rows, backend, options, targets):
             return problem
+    elif rows.whole:
+        targets, gram = Targets.of(rows.whole, loss), None
+    else:
+        targets, gram = rows.total(
+            lambda block: Parts([Targets.of(block, loss), Gram.of(backend, block)])
+        )
     survey = factorize(rows, backend, Request(options.intercept), gram)
     objective = RowsObjective(rows, backend, options, survey, targets.weight)
     params = _good_start(survey, options) if free_start else _given_start(survey, options)
@@ -93,10 +93,8 @@ def _quadratic(rows: Rows, backend: Backend, options: Options) -> Problem:
         # The summary stands in for the rows, so it must be as good as the tolerance.
         faithful = Request(options.intercept, tolerable=max(1e-10, 1e3 * EPSILON[backend.dtype]))
         survey = factorize(rows, backend, faithful)
-        if (
-            survey.by_cholesky
-            and survey.unexplained() < survey.spread[-1] ** 2 * 1e9 * survey.rounding
-        ):
+        cancelled = survey.unexplained() < 1e9 * survey.rounding * survey.spread[-1] ** 2
+        if survey.by_cholesky and cancelled:
             survey = factorize(rows, backend, faithful._replace(tolerable=0))
         objective: RowsObjective = CompressedObjective(backend, options, survey)
     else:
@@ -110,13 +108,13 @@ def _from_sample(
     rows: Rows, backend: Backend, options: Options, targets: Targets
 ) -> Problem | None:
     """Fit every k-th row first. Its optimum and Hessian leave few passes over all the rows."""
-    assert rows.whole is not None
-    count, width = rows.whole.X.shape
-    stride = count // max(count // 16, 190 * width, 2000) | 1  # odd: alternating rows are common
+    count, width = targets.rows, targets.columns
+    stride = (
+        count // max(min(count // 16, 10_000 * width), 190 * width, 2000) | 1
+    )  # odd: alternating rows are common
     if stride < 5:
         return None
-    thinned = rows.whole.take(slice(None, None, stride)).on_host()
-    sample = HeldRows(Block(*(part if part is None else part.copy() for part in thinned[:3])))
+    sample = rows.sample(stride)
     try:
         survey = factorize(sample, backend, Request(options.intercept))
         if survey.is_deficient:
@@ -129,6 +127,7 @@ def _from_sample(
     if not run.converged:
         return None
     objective = RowsObjective(rows, backend, options, survey, targets.weight)
+    objective.fuses = False
     position, first, last = run.positions[-1], run.values[0], run.values[-1]
     # An outlier that the sample missed can make its optimum a hopeless start.
     if not objective.evaluate(position)[0] - last <= abs(first) + abs(last):

@@ -35,7 +35,8 @@ class Gram:
         """The matrix for another shift: each column gains a multiple of the first."""
         gain = np.append(0.0, self.shift - shift)
         cross = np.outer(self.matrix[0] + gain * (self.matrix[0, 0] / 2), gain)
-        return self.matrix + cross + cross.T
+        moved: Floats = self.matrix + cross + cross.T
+        return moved
 
     def __add__(self, other: Gram) -> Gram:
         with np.errstate(all="ignore"):
@@ -60,7 +61,7 @@ class Triangle:
 
         def of_chunk(chunk: slice) -> Triangle:
             design = block.take(chunk).design(centre)
-            return cls(centre, np.linalg.qr(design, mode="r"), len(design))
+            return cls(centre, _triangle(design), len(design))
 
         return sum_chunks(of_chunk, rows, width, max(chunk_rows(width) // 2, 8 * width))
 
@@ -75,7 +76,11 @@ class Triangle:
             sums, other_sums = (part.matrix[0] * part.matrix[0, 0] for part in (self, other))
             shift = _common_mean(shift, sums, other.shift, other_sums)
         stacked = np.vstack([self.about(shift), other.about(shift)])
-        return Triangle(shift, np.linalg.qr(stacked, mode="r"), self.rows + other.rows)
+        return Triangle(shift, _triangle(stacked), self.rows + other.rows)
+
+
+def _triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def typical_row(block: Block) -> Floats:

@@ -16,6 +16,7 @@ from trigrad.reading.rows import row_name
 @dataclass(slots=True)
 class Targets:
     rows: int
+    columns: int
     weight: float
     total: float  # of y
     lowest: float  # the loss of a model that fits every row exactly
@@ -39,11 +40,14 @@ class Targets:
 
         total_weight = len(y) if weight is None else weight.sum(dtype=np.float64)
         with np.errstate(invalid="ignore"):
-            return cls(len(y), float(total_weight), weighted(y), weighted(loss.lowest(y)))
+            return cls(
+                len(y), block.X.shape[1], float(total_weight), weighted(y), weighted(loss.lowest(y))
+            )
 
     def __add__(self, other: Targets) -> Targets:
         return Targets(
             self.rows + other.rows,
+            self.columns,
             self.weight + other.weight,
             self.total + other.total,
             self.lowest + other.lowest,

@@ -150,7 +150,7 @@ def _as_floats(values: Any, label: str, origin: Any = None) -> Array:
     if hasattr(values, "toarray"):
         raise InputError(f"{label} is sparse, and only dense data can be fitted: use .toarray().")
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     if getattr(getattr(values, "dtype", None), "tz", None):
         values = values.to_numpy("datetime64[ns]")
     try:

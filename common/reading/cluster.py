@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,8 @@ _SECONDS_TO_CONNECT = 10
 class DaskRows(Rows):
     """Dask arrays or data frames. Each of y and the weights may also be held by the caller."""
 
+    can_sample = True
+
     def __init__(self, X: Any, y: Any, weight: Any) -> None:
         if y is None:
             raise InputError("y is missing. With a Dask data frame, pass one of its columns as y.")
@@ -45,15 +48,26 @@ class DaskRows(Rows):
             arrays = _as_matching_arrays(parts)
             pieces = [array.to_delayed().ravel() for array in arrays]
             self._places = list(accumulate(arrays[0].chunks[0][:-1], initial=0))
-        self._pieces = list(zip(*pieces, strict=True))
+        self._pieces: list[Any] = [list(parts) for parts in zip(*pieces, strict=True)]
 
     def total(self, task: Callable[[Block], Part]) -> Part:
         run = dask.delayed(partial(_run_on_chunk, task), name="trigrad-block")
         results = [
-            run(place, *piece) for place, piece in zip(self._places, self._pieces, strict=True)
+            run(place, piece) for place, piece in zip(self._places, self._pieces, strict=True)
         ]
         total: Part = _require_rows(_merge_as_tree(results).compute(optimize_graph=False))
         return total
+
+    def sample(self, stride: int) -> Rows:
+        def thin(parts: list[Any]) -> list[Any]:
+            return [getattr(part, "iloc", part)[::stride].copy() for part in parts]
+
+        held = dask.persist(
+            *(dask.delayed(thin)(piece) for piece in self._pieces), optimize_graph=False
+        )
+        sample = copy.copy(self)
+        sample._pieces = list(held)
+        return sample
 
 
 def _cut_alike(frames: dict[str, Any]) -> bool:
@@ -82,7 +96,8 @@ def _as_matching_arrays(parts: dict[str, Any]) -> list[Any]:
     return arrays
 
 
-def _run_on_chunk(task: Callable[[Block], Part], place: int | str, X: Any, *rest: Any) -> Any:
+def _run_on_chunk(task: Callable[[Block], Part], place: int | str, parts: list[Any]) -> Any:
+    X, *rest = parts
     if not len(X) and not len(rest[0]):
         return None
     try:

@@ -31,6 +31,7 @@ class Rows:
 
     features: Sequence[str] | None = None  # None for columns without names
     target: str | None = None
+    can_sample = False
     whole: Block | None = None  # all the rows, where they are held in memory
     origin: Floats | None = None  # what was taken off each column before it became floats
 
@@ -44,6 +45,10 @@ class Rows:
             return _MappedRows(self, change)
         return HeldRows(change(self.whole), self.features)
 
+    def sample(self, stride: int) -> Rows:
+        """Every `stride`-th row, held where the rows are. Only for rows that `can_sample`."""
+        raise NotImplementedError
+
     def feature_names(self, width: int) -> tuple[str, ...]:
         if self.features is not None:
             return tuple(self.features)
@@ -54,12 +59,16 @@ class HeldRows(Rows):
     """One block, in memory or on a device."""
 
     whole: Block
+    can_sample = True
 
     def __init__(self, block: Block, features: Sequence[str] | None = None) -> None:
         self.whole, self.features = block, features
 
     def total(self, task: Callable[[Block], Part]) -> Part:
         return task(self.whole)
+
+    def sample(self, stride: int) -> Rows:
+        return HeldRows(thinned(self.whole, stride))
 
 
 class BlockRows(Rows):
@@ -102,6 +111,12 @@ class _MappedRows(Rows):
     def total(self, task: Callable[[Block], Part]) -> Part:
         change = self._change  # the task may travel to a worker; the source must not
         return self._source.total(lambda block: task(change(block)))
+
+
+def thinned(block: Block, stride: int) -> Block:
+    """A compact copy of every `stride`-th row."""
+    picked = block.take(slice(None, None, stride)).on_host()
+    return Block(*(part if part is None else part.copy() for part in picked[:3]))
 
 
 def with_numbers(block: Block, first: int) -> Block:

@@ -68,7 +68,7 @@ def _lines(panel: Axes, races: list[Race], names: list[str]) -> None:
         panel.axvline(size, color=figures.GREY, linewidth=0.8)
         panel.plot(size, seconds, "x", color="black", markersize=8)
         words = f"{leader} leads from {float(f'{size:.2g}'):,.0f} "
-        style = {"rotation": 90, "ha": "right", "va": "bottom", "fontsize": "small"}
+        style: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "bottom", "fontsize": "small"}
         figures.write(
             panel.text(size, 0.02, "", transform=panel.get_xaxis_transform(), **style), words
         )

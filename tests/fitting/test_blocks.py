@@ -112,6 +112,13 @@ class TestOnDask:
         X, y = data(options)
         assert_same(trigrad.fit(*chunked(X, y), **options), trigrad.fit(X, y, **options))
 
+    def test_enough_rows_to_start_from_a_sample(self):
+        X, y, *_ = Scenario(60_000, 3, "poisson").block()
+        frame = dd.from_pandas(pd.DataFrame(X).assign(y=y), 5)
+        expected = trigrad.fit(X, y, loss="poisson", solver="newton")
+        assert_same(trigrad.fit(da.from_array(X, 7000), y, loss="poisson"), expected)
+        assert_same(trigrad.fit(frame[[0, 1, 2]], frame.y, loss="poisson"), expected)
+
     def test_workers_use_the_chosen_backend(self, backend, cluster):
         X, y = data({})
         assert_same(trigrad.fit(*chunked(X, y), backend=backend), trigrad.fit(X, y))

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from trigrad.autodiff import SAME_EVERYWHERE, SPECIAL_FUNCTIONS, Floats
+from trigrad.autodiff import SAME_EVERYWHERE, SPECIAL_FUNCTIONS, Compilation, Floats
 
 if TYPE_CHECKING:
     from trigrad.backends.torch_backend import TorchBackend
@@ -65,7 +65,9 @@ class TorchAutodiff:
     def to_numpy(self, array: Any) -> NDArray[Any]:
         return np.array(array.numpy(force=True))
 
-    def differentiate(self, function: Callable[..., Any], compiled: bool) -> TorchDerivatives:
+    def differentiate(
+        self, function: Callable[..., Any], compilation: Compilation
+    ) -> TorchDerivatives:
         return TorchDerivatives(self, function)
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+# "quick" spends little on compiling, for a function that is called only a few times.
+Compilation = Literal["none", "quick", "full"]
 
 # Operations that NumPy, JAX and PyTorch spell and call alike. A recorded loss also uses those
 # that each backend lists itself; `trigrad.checking.tracing.operations` defines all of them.
@@ -59,5 +61,5 @@ class Autodiff(Protocol):
 
     def to_numpy(self, array: Any) -> NDArray[Any]: ...
 
-    def differentiate(self, function: Callable[..., Any], compiled: bool) -> Derivatives:
+    def differentiate(self, function: Callable[..., Any], compilation: Compilation) -> Derivatives:
         """Compiling fixes whatever `function` reads other than through its arguments."""

@@ -19,7 +19,9 @@ _SCRIPT_OPTIONS = (
         help="The parameters: w=0,b=0 or theta=[1,2] or w=zeros(3) or w=a_name_in_the_script.",
     ),
     click.option(
-        "--args", metavar="VALUES", help="The other arguments, written like --at: x=x_train,lam=0.1."
+        "--args",
+        metavar="VALUES",
+        help="The other arguments, written like --at: x=x_train,lam=0.1.",
     ),
     click.option(
         "--data",

@@ -1,1 +1,1 @@
-"""Differentiating unchanged NumPy code with JAX and PyTorch."""
+"""Records an unchanged NumPy loss as a program that any autodiff backend can differentiate."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ import click
 from trigrad.cli.data_options import take_data_flags, writing_options
 from trigrad.reading.options import ReadOptions
 from trigrad.saving import atomic_output, check_output
+from trigrad.text import SHOW_PROGRESS
 
 
 @click.command("predict")
@@ -30,10 +32,11 @@ def command(model_path: str, files: tuple[str, ...], output: str | None, **flags
 
     model = load(model_path)
     source = open_source(files, ReadOptions(**take_data_flags(flags)))
-    inputs = [model_path, *source.paths]
+    inputs = [Path(model_path), *source.paths]
     if output is None or output == "-":
         if os.path.isfile("/dev/stdout"):  # the shell's >> could lead to an input
             check_output("/dev/stdout", inputs)
+        SHOW_PROGRESS.set(not sys.stdout.isatty())  # a bar would be drawn among the rows
         write_predictions(model, source, sys.stdout.buffer)
         return
     check_output(output, inputs)

@@ -35,6 +35,8 @@ def table_scores(model: Model, table: Any, **options: Any) -> Floats:
         source = open_source(table, ReadOptions(**options))
         return np.concatenate([[], *Scorer(model, source).map(lambda chunk, scores: scores)])
 
+    if table.is_held and table.encoding == model.encoding:
+        return model.score(table.X)
     columns = table.encoding.every
 
     def kept(chunk: Chunk, scores: Floats) -> Floats:

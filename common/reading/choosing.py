@@ -105,7 +105,7 @@ class Chooser:
             return "no values"
         if not self._is_text(name):
             return None
-        levels, texts = self._level_count(name), self.survey.profiles[name].texts or {}
+        levels, texts = self._level_count(name), self.survey.profiles[name].texts or Counter[str]()
         filled = sum(times for text, times in texts.items() if text.lower() not in MISSING)
         if levels < 2:
             return "one value throughout"

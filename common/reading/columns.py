@@ -40,11 +40,6 @@ class Number:
     marks: str = field(default=".", compare=False)
     unit: str = field(default="", compare=False)
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether it is written as programs write numbers."""
-        return self.marks.startswith(".") and not self.unit
-
     def parse(self, cells: Cells) -> Parsed:
         if is_text(cells) or pa.types.is_temporal(cells.type):
             values, wrong = parse_numbers(as_text(cells), self.marks, self.unit)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from trigrad.chunks import _BLAS
+from trigrad.chunks import one_blas_thread
 from trigrad.errors import InputError, notify
 from trigrad.interface import Block, Floats, Part
 from trigrad.reading.arrays import ArrayRows
@@ -48,8 +48,8 @@ def read(
 class Dataset(Printable):
     """A table's usable rows. Those of a large one stay on disk until they are asked for.
 
-    Until it has been read through, a large table's `encoding` and `features` rest on its first
-    rows, and a category that comes later will add to them.
+    Until it has been read through, a large table's `encoding` rests on its first rows, and a
+    category that comes later will add to it.
     """
 
     def __init__(self, source: Source, target: str | int | None, features: Wanted | None) -> None:
@@ -73,6 +73,8 @@ class Dataset(Printable):
 
     @property
     def features(self) -> list[str]:
+        """Their names. For a large table with categories, finding them all takes a pass."""
+        self._find_all_categories()
         return self.encoding.features
 
     @property
@@ -88,17 +90,19 @@ class Dataset(Printable):
         rows = counted(self.tally.used, "row") if self.tally else rows
         return plain(f"{self.source.name}: {rows}, {self.target} on {listing(self.features)}")
 
+    @property
+    def is_held(self) -> bool:
+        return self._held is not None
+
     def rows(self) -> Rows:
         if self._held is None and self._size() > self.held_bytes:
-            return _StreamedRows(self._blocks, self.features, self.target)
+            return _StreamedRows(self._blocks, self.encoding.features, self.target)
         X, y, _, numbers = self._whole()
         return ArrayRows(X, y, features=self.features, target=self.target, numbers=numbers)
 
     def pieces(self) -> list[Piece]:
         """The rows as pieces for other processes to read. Give their tallies to `conclude`."""
-        texts = [column.name for column in self.encoding.every if isinstance(column, Category)]
-        if self._chooser.survey.deepen(texts):
-            self.encoding = self._chooser.choose()
+        self._find_all_categories()
         return [Piece(share, self.encoding) for share in self.source.shares()]
 
     def reconsider(self, misfit: Misfit) -> None:
@@ -129,6 +133,11 @@ class Dataset(Printable):
                 f"for lack of a value in {tally.where()}."
             )
 
+    def _find_all_categories(self) -> None:
+        texts = [column.name for column in self.encoding.every if isinstance(column, Category)]
+        if self.tally is None and self._chooser.survey.deepen(texts):
+            self.encoding = self._chooser.choose()
+
     def _drop_unused_levels(self, tally: Tally) -> bool:
         unused = [
             (column.name, level)
@@ -144,7 +153,7 @@ class Dataset(Printable):
         return bool(unused)
 
     def _size(self) -> int:
-        return 8 * self.source.rows * (len(self.features) + 1)
+        return 8 * self.source.rows * (len(self.encoding.features) + 1)
 
     def _pass(self) -> Iterator[Usable]:
         piece = Piece(self.source, self.encoding)
@@ -168,7 +177,7 @@ class _StreamedRows(BlockRows):
     def total(self, task: Callable[[Block], Part]) -> Part:
         # Unless the rows are wide, reading is the work, and BLAS's idle threads spin against it.
         is_narrow = len(self.features or ()) < 200
-        with _BLAS.borrow_threads() if is_narrow else nullcontext():
+        with one_blas_thread() if is_narrow else nullcontext():
             return super().total(task)
 
 
@@ -186,9 +195,8 @@ class Piece:
     def usable(self) -> Iterator[Usable]:
         self.tally = Tally()
         names = [column.name for column in self.encoding.every]
-        plain = {
-            each.name for each in self.encoding.every if isinstance(each, Number) and each.is_plain
-        }
+        numbers = [column for column in self.encoding.every if isinstance(column, Number)]
+        plain = {each.name: each.marks[0] for each in numbers if each.marks and not each.unit}
         work = partial(usable_rows, self.source, self.encoding)
         for usable in self.source.map(work, names, "Reading", plain):
             self.tally += usable.tally

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain, pairwise
@@ -17,19 +17,19 @@ import pyarrow.csv
 from trigrad.errors import InputError
 from trigrad.reading.cells import from_mask, from_texts, simplified, to_mask
 from trigrad.reading.files import File
+from trigrad.reading.forms import Form, find_form
 from trigrad.reading.layout import (
+    FOOT_ROWS,
     HEAD_ROWS,
-    Layout,
     Row,
     filled,
-    find_layout,
     footer_length,
+    is_blank,
     skipped_notices,
 )
-from trigrad.reading.names import column_names
 from trigrad.reading.options import ReadOptions
-from trigrad.reading.parts import Chunk, Loader, Numbers, Part
-from trigrad.reading.separators import find_separator, first_rows, records, squeezed
+from trigrad.reading.parts import Chunk, Loader, Numbers, Part, Plain
+from trigrad.reading.separators import records, squeezed
 from trigrad.reading.stretches import Stretches, count
 from trigrad.text import counted
 
@@ -38,25 +38,23 @@ _FOOTER_BYTES = 2**14
 
 
 class DelimitedPart(Part):
-    def __init__(self, file: File, options: ReadOptions) -> None:
-        self.name, self.names, self.rows = file.name, [], 0
+    def __init__(self, file: File, options: ReadOptions, sibling: Part | None = None) -> None:
+        """A file that begins as its sibling does, down to the header, has the same form."""
+        super().__init__(file.name)
         self._stretches = Stretches(file, options.encoding)
-        most = HEAD_ROWS + (options.header_row or 0)
-        head = self._head(most)
-        self._separator = options.separator or find_separator(head)
-        rows = first_rows(head, self._separator, most)
-        layout = find_layout(self.name, rows, options.header_row)
-        if layout is None:
+        head = self._head(HEAD_ROWS + (options.header_row or 0))
+        form: Form | None = getattr(sibling, "_form", None)
+        if not (form and form.top and head.startswith(form.top)):
+            form = find_form(self.name, head, options)
+        if form is None:
             return
-        body = [row for row in rows[layout.start :] if filled(row)]
-        self.names, self.unnamed = column_names(self._header(layout, body), layout.width)
-        self.has_header, self.is_european = layout.header is not None, self._separator == ";"
-        self._start = layout.start
+        self._form = form
+        self._separator, self.names = form.separator, form.names
+        self.unnamed, self.has_header = form.unnamed, bool(form.top)
+        self.is_european, self.notices = self._separator == ";", list(form.notices)
         self._is_plain = True  # until a chunk's numbers prove to need a closer look
-        self._drops_empty_ends = self._separator != " " and _drops_empty_ends(body, len(self.names))
         self._size = file.size * (4 if file.compression else 1)
         self.rows = self._size * (count(head, "\n") + 1) // len(head)
-        self.notices = skipped_notices(self.name, rows, layout, [])
 
     def _head(self, lines: int) -> bytes:
         head = b""
@@ -71,18 +69,8 @@ class DelimitedPart(Part):
             raise InputError(f"{self.name} is JSON, markup or a document. Save the table as CSV.")
         return head
 
-    @staticmethod
-    def _header(layout: Layout, body: Sequence[Row]) -> list[str] | None:
-        header, width = layout.header, layout.width
-        # R writes no header cell above the rows' names.
-        if header and len(header) == width - 1 and any(filled(row[width - 1 :]) for row in body):
-            firsts = [row[0] for row in body]
-            if len(set(firsts)) == len(firsts):
-                return ["", *header]
-        return header
-
-    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
-        line, skip = 1, self._start
+    def loaders(self, names: Sequence[str], plain: Plain) -> Iterator[Loader]:
+        line, skip = 1, self._form.start
         size = max(_STRETCH_BYTES, min(2**13 * len(self.names), 2**26))
         held = b""
         for data, following in pairwise(chain(self._stretches.read(size), [b""])):
@@ -100,21 +88,19 @@ class DelimitedPart(Part):
                 line += lines
 
     def _without_footer(self, data: bytes) -> bytes:
-        lines = data.rstrip(b"\0\x1a").rsplit(b"\n", HEAD_ROWS)
-        tail = lines[1:] if len(lines) > HEAD_ROWS else lines
+        # A spreadsheet may end a file with any number of rows of bare separators.
+        last_text = len(data.rstrip(f"{self._separator} \r\n\x1a".encode()))
+        data = data[: data.find(b"\n", last_text) % (len(data) + 1)] if last_text else b""
+        lines = data.rsplit(b"\n", FOOT_ROWS)
+        tail = lines[-FOOT_ROWS:]
         rows = [next(records(line, self._separator), (0, []))[1] for line in tail]
-        length = footer_length(rows, len(self.names))
-        if b"".join(tail[len(tail) - length :]).count(b'"') % 2:  # the end of a quoted cell
+        end = len(tail) - footer_length(rows, len(self.names))
+        if end == len(tail) or b"".join(tail[end:]).count(b'"') % 2:  # the end of a quoted cell
             return data
-        notices = skipped_notices(self.name, [], Layout(None, 0, 0), rows[len(rows) - length :])
-        self.notices = list(dict.fromkeys([*self.notices, *notices]))
-        if length == len(tail) < len(lines):
-            return self._without_footer(lines[0])
-        return b"\n".join(lines[: len(lines) - length])
+        self.notices.extend(skipped_notices(self.name, rows[end:], "below"))
+        return b"\n".join(lines[:-FOOT_ROWS] + tail[:end])
 
-    def _chunk(
-        self, data: bytes, numbers: Numbers, names: Sequence[str], plain: Collection[str]
-    ) -> Chunk:
+    def _chunk(self, data: bytes, numbers: Numbers, names: Sequence[str], plain: Plain) -> Chunk:
         if self._separator == " ":
             data = squeezed(data)
         table = None
@@ -122,7 +108,7 @@ class DelimitedPart(Part):
             if plain and self._is_plain:
                 table = self._regular_table(data, names, plain)
                 self._is_plain = table is not None
-            table = self._regular_table(data, names) if table is None else table
+            table = self._regular_table(data, names, {}) if table is None else table
         if table is None or len(table) != len(numbers):
             return self._irregular_chunk(data, int(numbers[0]), names)
         cells = dict(zip(names, map(simplified, table.columns), strict=True))
@@ -130,10 +116,12 @@ class DelimitedPart(Part):
         may_have_blanks = all(column.null_count for column in cells.values())
         return self._with_blanks(chunk, data) if may_have_blanks else chunk
 
-    def _regular_table(self, data: bytes, names: Sequence[str], plain: Collection[str] = ()) -> Any:
+    def _regular_table(self, data: bytes, names: Sequence[str], plain: Plain) -> Any:
         """None unless every row has the right width, and the plain columns are numbers."""
+        decimal = next(iter(plain.values()), ".")
+        doubles = {name: pa.float64() for name, mark in plain.items() if mark == decimal}
         # Arrow has one list of marks for all columns, and in a category NA may be a value.
-        marks = ["", "NA", "?"] if len(plain) == len(names) else [""]
+        marks = ["", "NA", "?"] if len(doubles) == len(names) else [""]
         try:
             return pyarrow.csv.read_csv(
                 pa.BufferReader(data),
@@ -143,7 +131,8 @@ class DelimitedPart(Part):
                 pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
-                    column_types={n: pa.float64() if n in plain else pa.string() for n in names},
+                    column_types=dict.fromkeys(names, pa.string()) | doubles,
+                    decimal_point=decimal,
                     include_columns=names,
                     null_values=marks,
                     strings_can_be_null=True,
@@ -170,7 +159,7 @@ class DelimitedPart(Part):
             if end - start > 1:
                 self._check_quotes(b"".join(lines[start:end]), number)
             if len(row) != width:
-                if not filled(row) or row[0].startswith("#"):
+                if is_blank(row) or row[0].startswith("#"):
                     continue
                 self._check_width(row, number)
                 row = (row + [""] * width)[:width]
@@ -178,7 +167,7 @@ class DelimitedPart(Part):
             numbers.append(number)
         places = {name: place for place, name in enumerate(self.names)}
         cells = {name: from_texts([row[places[name]] for row in rows]) for name in names}
-        blank = np.array([not "".join(row).strip() for row in rows], bool)
+        blank = np.array(list(map(is_blank, rows)), bool)
         return Chunk(self.name, cells, np.array(numbers, np.int64), blank)
 
     def _check_quotes(self, record: bytes, number: int) -> None:
@@ -194,16 +183,10 @@ class DelimitedPart(Part):
             fits = not filled(row[width:])
             advice = "Put quotes around a cell that holds the separator, or give --separator."
         else:
-            fits = self._drops_empty_ends or self.unnamed.issuperset(self.names[len(row) :])
+            fits = self._form.drops_empty_ends or self.unnamed.issuperset(self.names[len(row) :])
             advice = "The file may be cut short, or a cell left out."
         if not fits:
             raise InputError(
                 f"{self.name}, row {number}: {counted(len(row), 'cell')} where the table has "
                 f"{counted(width, 'column')}. {advice}"
             )
-
-
-def _drops_empty_ends(rows: Sequence[Row], width: int) -> bool:
-    """Whether the writer left off the separators of empty cells at the ends of rows."""
-    short = sum(len(row) < width and not row[0].startswith("#") for row in rows[:-1])
-    return short > 1 and all(row[-1].strip() for row in rows)

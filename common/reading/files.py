@@ -46,9 +46,9 @@ class File:
             (name for magic, name in _COMPRESSED.items() if self.magic.startswith(magic)), None
         )
 
-    def _current_state(self) -> tuple[int, int]:
+    def _current_state(self) -> tuple[int, ...]:
         status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def check_unchanged(self) -> None:
         if not self.path.exists() or self._current_state() != self._state:
@@ -102,7 +102,7 @@ def find_files(source: Any) -> list[File]:
 
 def partition_keys(files: list[File]) -> list[dict[str, str]]:
     """For each file, its folders of the form key=value, below those that all files share."""
-    shared = len(os.path.commonprefix([file.path.parent.parts for file in files]))
+    shared = len(Path(os.path.commonpath([file.path.parent for file in files])).parts)
     return [
         {
             unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from trigrad.errors import InputError
 from trigrad.reading.dates import is_date
@@ -19,9 +19,11 @@ from trigrad.text import counted
 Row = Sequence[str]
 
 HEAD_ROWS = 200  # the header is looked for, and the kinds of column judged, in this many rows
-_JUDGED_COLUMNS = 60
+FOOT_ROWS = 30
+_JUDGED_ROWS, _JUDGED_COLUMNS = 20, 60
 _UNIT = re.compile(rf"(?i)[\[(].*[\])]|-|(?:{UNITS}|[nvajkl]|k?pa|bar|units?|count)(?:/\w+)?")
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|合计|总计|合計|итого):?")
+_AVERAGE = re.compile(r"(?i)(average|avg|mean|mittelwert|平均值?):?")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Layout:
     header: list[str] | None
     start: int
     width: int
-    skipped: tuple[int, ...] = ()  # the indices of titles, notes and units above the data
+    notices: list[str]  # of titles, notes and units above the data
 
 
 @lru_cache(maxsize=2**14)
@@ -44,31 +46,34 @@ def _is_word(cell: str) -> bool:
 
 
 def filled(row: Row) -> list[str]:
-    return [cell.strip() for cell in row if cell.strip()]
+    return list(filter(None, map(str.strip, row)))
+
+
+def is_blank(row: Row) -> bool:
+    return not any(map(str.strip, row))
 
 
 def usual_width(rows: Sequence[Row]) -> int:
     """The width of most rows; a wide row counts for more than a line of a title."""
-    counts = Counter(len(row) for row in rows if filled(row) and not row[0].startswith("#"))
+    counts = Counter(len(row) for row in rows if not (is_blank(row) or row[0].startswith("#")))
     return max(counts, key=lambda width: (counts[width] * min(width, 3), width), default=0)
 
 
 def find_layout(name: str, rows: Sequence[Row], header_row: int | None = None) -> Layout | None:
     """Judge the first rows of a file. None if they hold nothing."""
-    width = usual_width(rows) or max((len(row) for row in rows if filled(row)), default=0)
+    if header_row and (header_row > len(rows) or is_blank(rows[header_row - 1])):
+        raise InputError(f"{name}: row {header_row} is empty, so it cannot be the header.")
+    table = rows[(header_row or 1) - 1 :]
+    width = usual_width(table) or max((len(row) for row in table if filled(row)), default=0)
     if not width:
         return None
     if width > MAX_COLUMNS:
         raise InputError(f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
-    if header_row is None:
-        header, start = _Head(name, rows, width).header_and_start()
-    elif header_row > len(rows) or (header_row and not filled(rows[header_row - 1])):
-        raise InputError(f"{name}: row {header_row} is empty, so it cannot be the header.")
-    else:
-        header, start = (header_row - 1 if header_row else None), header_row
-    above = () if header_row else (n for n in range(start) if n != header and filled(rows[n]))
+    head = _Head(name, rows, width)
+    header, start = head.header_and_start() if header_row is None else head.below(header_row - 1)
+    above = [rows[n] for n in range(header_row or 0, start) if n != header]
     names = None if header is None else _uncommented(rows[header], width)
-    return Layout(names, start, width, tuple(above))
+    return Layout(names, start, width, skipped_notices(name, above, "above"))
 
 
 def _uncommented(row: Row, width: int) -> list[str]:
@@ -83,8 +88,8 @@ class _Head:
 
     def __init__(self, name: str, rows: Sequence[Row], width: int) -> None:
         self.name, self.rows, self.width = name, rows, width
-        full = [row for row in rows if len(row) == width and filled(row)] or [rows[-1]]
-        self.body = full[len(full) // 2 :][:30]
+        full = [row for row in rows if len(row) == width and not is_blank(row)] or [rows[-1]]
+        self.body = full[len(full) // 2 :][:_JUDGED_ROWS]
         self.usually_filled = sorted(len(filled(row)) for row in self.body)[len(self.body) // 2]
         ends = {*range(width)[:_JUDGED_COLUMNS], *range(width)[-_JUDGED_COLUMNS:]}
         self.valued = [n for n in sorted(ends) if self._holds_values(n)]
@@ -95,7 +100,8 @@ class _Head:
 
     def header_and_start(self) -> tuple[int | None, int]:
         """The indices of the header, if there is one, and of the first row of data."""
-        wide = [n for n, row in enumerate(self.rows) if self._spans_the_table(row)]
+        spanning = (n for n, row in enumerate(self.rows) if self._spans_the_table(row))
+        wide = list(islice(spanning, _JUDGED_ROWS))
         if not wide:
             return None, 0
         if not self.valued:
@@ -106,16 +112,29 @@ class _Head:
                 wide = wide[wide.index(n) :]
                 break
         data = next((n for n in wide if self._is_data(self.rows[n])), len(self.rows))
-        above = [
-            n for n in wide if n < data and any(map(_is_word, self._valued_cells(self.rows[n])))
-        ]
+        above = [n for n in wide if n < data and self._could_be_header(n)]
         if not above:
             first = wide[0]
             return (first, first + 1) if self._are_numbered_names(first) else (None, first)
         named = [n for n in above if not self._are_units(self.rows[n])] or above
-        header = max(named, key=lambda n: self._merit(self.rows[n]))
-        below = self.rows[header + 1 : header + 2]
-        return header, header + 1 + any(map(self._are_units, below))
+        return self.below(max(named, key=lambda n: self._merit(self.rows[n])))
+
+    def below(self, header: int) -> tuple[int | None, int]:
+        """This header, or none for -1, and where its data starts: below any row of units."""
+        if header < 0:
+            return None, 0
+        row = self.rows[header + 1] if header + 2 < len(self.rows) else ()
+        all_words = len(filled(self._valued_cells(row))) > 1 and self._names_every_value(row)
+        return header, header + 1 + (all_words or self._are_units(row))
+
+    def _could_be_header(self, index: int) -> bool:
+        """It has a word above numbers or, if it is blank there, words that do not recur below."""
+        row, below = self.rows[index], self.rows[index + 1 :]
+        if filled(cells := self._valued_cells(row)):
+            return any(map(_is_word, cells))
+        named = [(n, cell) for n, cell in enumerate(row[:_JUDGED_COLUMNS]) if cell.strip()]
+        recur = any(each[n : n + 1] == [cell] for each in below for n, cell in named)
+        return not row[0].strip() and not recur
 
     def _spans_the_table(self, row: Row) -> bool:
         cells = _uncommented(row, self.width)
@@ -203,12 +222,20 @@ class _Head:
 def footer_length(rows: Sequence[Row], width: int) -> int:
     """How many of a file's last rows are empty, notes or a total, and so no part of the table."""
     end = len(rows)
-    while end and (not filled(rows[end - 1]) or _is_note(rows[:end], width)):
+    while end and (
+        is_blank(rows[end - 1]) or _is_note(rows[:end], width) or _is_summary(rows[:end])
+    ):
         end -= 1
-    totals = [n for n, row in enumerate(rows[:end]) if any(map(_TOTAL.fullmatch, filled(row)[:1]))]
-    if totals == [end - 1] and end > 1:
-        return len(rows) - end + 1 + footer_length(rows[: end - 1], width)
     return len(rows) - end
+
+
+def _is_summary(rows: Sequence[Row]) -> bool:
+    """Whether the last row is the only total, or an average that is set off from the table."""
+    *above, label = ("".join(filled(row[:9])[:1]) for row in rows)
+    if not above or label in above:
+        return False
+    set_off = not above[-1] or _TOTAL.fullmatch(above[-1])
+    return bool(_TOTAL.fullmatch(label) or (set_off and _AVERAGE.fullmatch(label)))
 
 
 def _is_note(rows: Sequence[Row], width: int) -> bool:
@@ -226,16 +253,10 @@ def _is_note(rows: Sequence[Row], width: int) -> bool:
     return is_prose or (bool(above) and not filled(above[-1]))
 
 
-def skipped_notices(
-    name: str, head: Sequence[Row], layout: Layout, footer: Sequence[Row]
-) -> list[str]:
-    sides = {
-        "above": [head[index] for index in layout.skipped],
-        "below": [row for row in footer if filled(row)],
-    }
+def skipped_notices(name: str, rows: Sequence[Row], side: str) -> list[str]:
+    texts = [" ".join(filled(row)) for row in rows if not is_blank(row)]
+    if not texts:
+        return []
     return [
-        f"{name}: skipped {counted(len(rows), 'row')} {side} the data, "
-        f"from {quoted(' '.join(filled(rows[0])))}."
-        for side, rows in sides.items()
-        if rows
+        f"{name}: skipped {counted(len(texts), 'row')} {side} the data, from {quoted(texts[0])}."
     ]

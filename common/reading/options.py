@@ -10,6 +10,7 @@ from trigrad.errors import InputError
 
 MAX_COLUMNS = 20_000
 MAX_CATEGORIES = 1_000
+MAX_SHEET_CELLS = 50_000_000
 MAX_ROW_BYTES = 16 * 2**20
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,6 +19,8 @@ from trigrad.reading.names import column_names
 from trigrad.reading.options import MAX_COLUMNS
 
 Numbers = NDArray[np.int64]
+# Columns that may come as doubles, where that is quicker than text, and their decimal marks.
+Plain = Mapping[str, str]
 
 _CELLS_PER_CHUNK = 2**19
 
@@ -41,17 +43,17 @@ Loader = tuple[Callable[[], Chunk], float]
 
 
 class Part(ABC):
-    name: str
-    names: list[str]  # none if the part is empty
-    unnamed: frozenset[str] = frozenset()
-    has_header = True
-    is_european = False  # whether 1.234 may well be a whole number
-    notices: Sequence[str] = ()
-    rows: int  # an estimate
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.names: list[str] = []  # none if the part is empty
+        self.unnamed: frozenset[str] = frozenset()
+        self.has_header = True
+        self.is_european = False  # whether 1.234 may well be a whole number
+        self.rows = 0  # an estimate
+        self.notices: list[str] = []
 
     @abstractmethod
-    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
-        """`plain` names the columns that may come as doubles, where that is quicker than text."""
+    def loaders(self, names: Sequence[str], plain: Plain) -> Iterator[Loader]: ...
 
     def shares(self) -> Sequence[Part]:
         """Parts of this part that can be read apart from each other."""
@@ -62,11 +64,12 @@ class PartitionPart(Part):
     """A part in folders such as year=2024, which Spark and pandas write in place of a column."""
 
     def __init__(self, part: Part, keys: dict[str, str]) -> None:
+        super().__init__(part.name)
         self._part, self._keys = part, {k: v for k, v in keys.items() if k not in part.names}
-        self.name, self.rows, self.names = part.name, part.rows, [*self._keys, *part.names]
+        self.rows, self.names = part.rows, [*self._keys, *part.names]
         self.unnamed, self.is_european, self.notices = part.unnamed, part.is_european, part.notices
 
-    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
+    def loaders(self, names: Sequence[str], plain: Plain) -> Iterator[Loader]:
         stored = [name for name in names if name not in self._keys] or self._part.names[:1]
         for load, share in self._part.loaders(stored, plain):
             yield partial(self._with_keys, load), share
@@ -104,7 +107,7 @@ class FramePart(TypedPart):
     """A pandas, Polars or Arrow table, or a dict of columns."""
 
     def __init__(self, frame: Any) -> None:
-        self.name = "the data frame"
+        super().__init__("the data frame")
         self._frame = frame
         self._keys = list(getattr(frame, "column_names", None) or getattr(frame, "columns", frame))
         self._name_columns([str(key) for key in self._keys])
@@ -112,7 +115,7 @@ class FramePart(TypedPart):
             raise InputError("The data frame has two columns of the same name.")
         self.rows = len(frame[self._keys[0]]) if self._keys else 0
 
-    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
+    def loaders(self, names: Sequence[str], plain: Plain) -> Iterator[Loader]:
         columns = [self._column(name) for name in names]
         step = _rows_per_chunk(len(names))
         for start in range(0, self.rows, step):
@@ -135,7 +138,8 @@ class FramePart(TypedPart):
 
 class ParquetPart(TypedPart):
     def __init__(self, file: File, groups: range | None = None, start: int = 0) -> None:
-        self.file, self.name, self._start = file, file.name, start
+        super().__init__(file.name)
+        self.file, self._start = file, start
         with file.reading(), self._open() as parquet:
             schema, metadata = parquet.schema_arrow, parquet.metadata
             self._groups = range(metadata.num_row_groups) if groups is None else groups
@@ -155,7 +159,7 @@ class ParquetPart(TypedPart):
             self.file.path, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
         )
 
-    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
+    def loaders(self, names: Sequence[str], plain: Plain) -> Iterator[Loader]:
         fields = [self._fields[self._places[name]] for name in names]
         start = self._start
         with self.file.reading(), self._open() as parquet:

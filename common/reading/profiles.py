@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +12,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trigrad.reading.cells import Cells, as_text, from_mask, is_text, joined, matching
+from trigrad.reading.cells import (
+    Cells,
+    as_text,
+    emptied,
+    from_mask,
+    is_text,
+    joined,
+    matching,
+    to_floats,
+)
 from trigrad.reading.columns import label_key
 from trigrad.reading.dates import parse_dates
 from trigrad.reading.names import tidy_label
@@ -24,7 +34,7 @@ from trigrad.reading.numerals import (
     without_blanks,
     without_unit,
 )
-from trigrad.reading.options import MAX_CATEGORIES
+from trigrad.reading.options import DATE_ORDERS, MAX_CATEGORIES
 
 Kind = Literal["empty", "number", "date", "text"]
 
@@ -76,63 +86,62 @@ class Profile:
         return spellings
 
 
-def profile(cells: Cells, as_labels: bool = False) -> Profile:
-    """Distinct texts are kept where there are words among them, or with `as_labels`."""
-    result = _text_profile(cells) if is_text(cells) else _typed_profile(cells)
+def profile(cells: Cells, as_labels: bool = False, judged: int | None = None) -> Profile:
+    """Distinct texts are kept where there are words among them, or with `as_labels`.
+
+    With `judged`, only that many of the first cells decide what kind of column this is.
+    """
+    result = _text_profile(cells[:judged]) if is_text(cells) else _typed_profile(cells)
     if as_labels or result.words:
-        counted = pc.value_counts(as_text(cells).drop_null())
-        if len(counted) > _MOST_SPELLINGS:
-            result.texts = None
-        else:
-            texts, counts = (each.to_pylist() for each in counted.flatten())
-            result.texts = Counter(dict(zip(texts, counts, strict=True)))
+        texts, times = pc.value_counts(as_text(cells).drop_null()).flatten()
+        many = len(texts) > _MOST_SPELLINGS
+        pairs = () if many else zip(texts.to_pylist(), times.to_pylist(), strict=True)
+        result.texts = None if many else Counter(dict(pairs))
     else:
         result.counts["unlabelled"] = len(cells) - cells.null_count
     return result
 
 
 def _typed_profile(cells: Cells) -> Profile:
-    filled = len(cells) - cells.null_count
-    kind = "date" if pa.types.is_temporal(cells.type) else "number"
-    return Profile(Counter({"filled": filled, kind: filled}))
+    if pa.types.is_temporal(cells.type):
+        return Profile(Counter(dict.fromkeys(["filled", "date"], len(cells) - cells.null_count)))
+    filled = int(np.count_nonzero(~np.isnan(to_floats(cells))))
+    return Profile(Counter(filled=filled, number=filled))
 
 
 def _text_profile(cells: Cells) -> Profile:
-    if cast_numbers(cells) is not None:
-        return _plain_profile(cells.drop_null())
-    cells = without_blanks(cells).drop_null()
-    bare = normalised(cells)
+    if (values := cast_numbers(cells)) is not None:
+        return _plain_profile(cells, int(np.count_nonzero(~np.isnan(values))))
+    texts, times = pc.value_counts(without_blanks(cells).drop_null()).flatten()
+    bare = normalised(texts)
     unit = commonest_unit(bare)
     bare = without_unit(bare, unit)
     point, comma = (matching(bare, SPELLINGS[marks]) for marks in (".,", ",."))
-    rest = cells.filter(from_mask(~(point | comma)))
-    day_first, month_first, year_first = (
-        ~np.isnan(parse_dates(rest, order)[0]) for order in ("dmy", "mdy", "ymd")
-    )
-    dates = day_first | month_first | year_first
+    others = emptied(texts, from_mask(point | comma))
+    dmy, mdy, ymd = (~np.isnan(parse_dates(others, order)[0]) for order in DATE_ORDERS)
     flags = {
+        "filled": np.ones(len(texts), bool),
         "number": point | comma,
         ".": point & ~comma,
         ",": comma & ~point,
         "ambiguous": point & comma & matching(bare, "[.,]"),
-        "date": dates,
-        "dmy": day_first & ~month_first,
-        "mdy": month_first & ~day_first,
-        "ymd": year_first & ~day_first & ~month_first,
+        "date": dmy | mdy | ymd,
+        "dmy": dmy & ~mdy,
+        "mdy": mdy & ~dmy,
+        "ymd": ymd & ~dmy & ~mdy,
     }
-    counts = Counter({name: int(flag.sum()) for name, flag in flags.items()})
-    counts["filled"] = len(cells)
-    words = pc.unique(rest.filter(from_mask(~dates)))[: _FEW_WORDS + 1].to_pylist()
-    return Profile(counts, Counter({unit: counts["number"]}), set(words))
+    counts = Counter({name: int(to_floats(times)[flag].sum()) for name, flag in flags.items()})
+    words = texts.filter(from_mask(~flags["number"] & ~flags["date"]))[: _FEW_WORDS + 1]
+    return Profile(counts, Counter({unit: counts["number"]}), set(words.to_pylist()))
 
 
-def _plain_profile(cells: Cells) -> Profile:
+def _plain_profile(cells: Cells, filled: int) -> Profile:
     """The quick way, for numbers as programs write them."""
-    counts = Counter(filled=len(cells), number=len(cells))
+    counts = Counter(filled=filled, number=filled)
     if b"." in joined(cells):
-        shows_point = any(
-            (matching(some, r"\.") & ~matching(some, AMBIGUOUS)).any()
-            for some in (cells[:32], cells)
+        first = filter(None, cells[:4].to_pylist())
+        shows_point = any("." in text and not re.match(AMBIGUOUS, text) for text in first) or (
+            (matching(cells, r"\.") & ~matching(cells, AMBIGUOUS)).any()
         )
-        counts["." if shows_point else "ambiguous"] = len(cells)
-    return Profile(counts, Counter({"": len(cells)}))
+        counts["." if shows_point else "ambiguous"] = filled
+    return Profile(counts)

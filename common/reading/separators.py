@@ -10,12 +10,12 @@ from itertools import dropwhile, islice
 
 import numpy as np
 
-from trigrad.reading.layout import HEAD_ROWS, filled, is_value, usual_width
+from trigrad.reading.layout import HEAD_ROWS, is_blank, is_value, usual_width
 from trigrad.reading.options import MAX_ROW_BYTES
 
 # How much more regular a table must look under each separator before it is believed.
 _HANDICAPS = {",": 0.0, "\t": 0.0, ";": 0.0, "|": 0.01, " ": 0.3}
-_SAMPLE_BYTES = 2**13
+_SAMPLE_BYTES = 2**11
 ONE_COLUMN = "\x1f"  # a separator that never occurs
 
 Record = tuple[int, list[str]]  # how many lines were read once this row was, and its cells
@@ -73,7 +73,7 @@ def _is_one_column(lines: list[str]) -> bool:
 
 def _regularity(sample: bytes, separator: str) -> float:
     """High where rows are equally wide, the cells are numbers, and a header is as wide."""
-    rows = [row for row in first_rows(sample, separator, HEAD_ROWS) if filled(row)]
+    rows = [row for row in first_rows(sample, separator, HEAD_ROWS) if not is_blank(row)]
     width = usual_width(rows)
     table = [row[:50] for row in rows if len(row) == width]
     if width < 2:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -19,12 +18,12 @@ from trigrad.reading.cells import Cells, as_text, distinct, emptied, from_mask, 
 from trigrad.reading.files import File, find_files, partition_keys
 from trigrad.reading.names import match_names, no_such
 from trigrad.reading.options import ReadOptions
-from trigrad.reading.parts import Chunk, FramePart, Loader, ParquetPart, Part, PartitionPart
+from trigrad.reading.parts import Chunk, FramePart, Loader, ParquetPart, Part, PartitionPart, Plain
 from trigrad.text import listing, progress
 
 Result = TypeVar("Result")
 
-_THREADS = min(os.cpu_count() or 1, 8)
+_THREADS = min(pa.cpu_count(), 8)
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -36,7 +35,9 @@ def open_source(source: Any, options: ReadOptions) -> Source:
     if is_frame(source):
         return Source([FramePart(source)], options)
     files = find_files(source)
-    parts = [_open_part(file, options) for file in files]
+    parts: list[Part] = []
+    for file in files:
+        parts.append(_open_part(file, options, parts[-1] if parts else None))
     parts = [
         PartitionPart(part, keys) if keys and part.names and part.has_header else part
         for part, keys in zip(parts, partition_keys(files), strict=True)
@@ -44,7 +45,7 @@ def open_source(source: Any, options: ReadOptions) -> Source:
     return Source(parts, options, files)
 
 
-def _open_part(file: File, options: ReadOptions) -> Part:
+def _open_part(file: File, options: ReadOptions, sibling: Part | None) -> Part:
     """What a file holds decides how it is read, whatever it is called."""
     if file.magic.startswith(b"PAR1") or (file.size and file.path.suffix.lower() == ".parquet"):
         return ParquetPart(file)
@@ -54,7 +55,7 @@ def _open_part(file: File, options: ReadOptions) -> Part:
         return SheetPart(file, options)
     from trigrad.reading.delimited import DelimitedPart
 
-    return DelimitedPart(file, options)
+    return DelimitedPart(file, options, sibling)
 
 
 class Source:
@@ -80,10 +81,10 @@ class Source:
         work: Callable[[Chunk], Result],
         names: Sequence[str],
         label: str,
-        plain: Collection[str] = (),
+        plain: Plain | None = None,
     ) -> Iterator[Result]:
         """The work's result for each chunk of these columns, in order."""
-        loaders = self._loaders(names, plain)
+        loaders = self._loaders(names, plain or {})
         first = list(islice(loaders, 2))
         if len(first) < 2:
             yield from (work(load()) for load, _ in first)
@@ -105,13 +106,15 @@ class Source:
 
     def sample(self, names: Sequence[str]) -> list[Chunk]:
         """The first chunk, if there is one."""
-        return [load() for load, _ in islice(self._loaders(names), 1)]
+        return [load() for load, _ in islice(self._loaders(names, {}), 1)]
 
-    def _loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
+    def _loaders(self, names: Sequence[str], plain: Plain) -> Iterator[Loader]:
         for part in self.parts:
             if part.rows:
                 own = self._own_names(part, names)
-                own_plain = {old for old, new in zip(own, names, strict=True) if new in plain}
+                own_plain = {
+                    old: plain[new] for old, new in zip(own, names, strict=True) if new in plain
+                }
                 for load, share in part.loaders(own, own_plain):
                     yield partial(_renamed, load, own, names), share * part.rows
 
@@ -151,7 +154,7 @@ class Source:
 
     def give_notices(self) -> None:
         """Tell, once, what was passed over in the parts read so far."""
-        notices = [notice for part in self.parts for notice in part.notices]
+        notices = list(dict.fromkeys(chain.from_iterable(part.notices for part in self.parts)))
         if len(notices) > 4:
             notices[3:] = ["Other parts have such rows too."]
         if self._empty:

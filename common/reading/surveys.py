@@ -12,6 +12,7 @@ from trigrad.reading.profiles import Profile, profile
 from trigrad.reading.source import Source
 
 _CELLS_SURVEYED_AT_ONCE = 2**18
+_ROWS_SAMPLED = 2000
 
 
 class Survey:
@@ -48,11 +49,16 @@ class Survey:
         return misfit.name not in self.complete and self.deepen(alike)
 
     def _sampled(self, names: Sequence[str]) -> dict[str, Profile]:
-        return next((self._profiles(names, chunk) for chunk in self.source.sample(names)), {})
+        chunks = self.source.sample(names)
+        return self._profiles(names, chunks[0], _ROWS_SAMPLED) if chunks else {}
 
-    def _profiles(self, names: Sequence[str], chunk: Chunk) -> dict[str, Profile]:
-        cells = self.source.cells
-        return {name: profile(cells(chunk, name), name in self._labelled) for name in names}
+    def _profiles(
+        self, names: Sequence[str], chunk: Chunk, judged: int | None = None
+    ) -> dict[str, Profile]:
+        return {
+            name: profile(self.source.cells(chunk, name), name in self._labelled, judged)
+            for name in names
+        }
 
     def number(self, name: str) -> Number:
         own = self.profiles[name]

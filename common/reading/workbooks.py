@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from trigrad.errors import InputError
 from trigrad.reading.cells import Cells, from_floats, from_texts
 from trigrad.reading.files import File
 from trigrad.reading.layout import (
+    FOOT_ROWS,
     HEAD_ROWS,
     filled,
     find_layout,
@@ -28,8 +29,8 @@ from trigrad.reading.layout import (
     skipped_notices,
 )
 from trigrad.reading.names import column_names, find_name
-from trigrad.reading.options import ReadOptions
-from trigrad.reading.parts import Chunk, Loader, Part
+from trigrad.reading.options import MAX_SHEET_CELLS, ReadOptions
+from trigrad.reading.parts import Chunk, Loader, Part, Plain
 from trigrad.text import listing
 
 Grid = list[list[Any]]
@@ -37,7 +38,7 @@ Grid = list[list[Any]]
 
 class SheetPart(Part):
     def __init__(self, file: File, options: ReadOptions) -> None:
-        self.name, self.names, self.rows = file.name, [], 0
+        super().__init__(file.name)
         with file.reading():
             grid, self.notices = _chosen_sheet(file, options.sheet)
         head = _as_text(grid[: HEAD_ROWS + (options.header_row or 0)])
@@ -48,16 +49,16 @@ class SheetPart(Part):
         self.has_header = layout.header is not None
         while len(grid) > layout.start and not any(cell != "" for cell in grid[-1]):
             grid.pop()
-        tail = _as_text(grid[layout.start :][-HEAD_ROWS:])
+        tail = _as_text(grid[layout.start :][-FOOT_ROWS:])
         footer = tail[len(tail) - footer_length(tail, layout.width) :]
-        self.notices = [*self.notices, *skipped_notices(self.name, head, layout, footer)]
+        self.notices += layout.notices + skipped_notices(self.name, footer, "below")
         body = grid[layout.start : len(grid) - len(footer)]
         self.rows = len(body)
         self._numbers = np.arange(self.rows) + layout.start + 1
         self._blank = np.array([row.count("") == len(row) for row in body], bool)
         self._cells = dict(zip(self.names, map(_cells, zip(*body, strict=True)), strict=False))
 
-    def loaders(self, names: Sequence[str], plain: Collection[str] = ()) -> Iterator[Loader]:
+    def loaders(self, names: Sequence[str], plain: Plain) -> Iterator[Loader]:
         if self.rows:
             cells = {name: self._cells[name] for name in names}
             yield partial(Chunk, self.name, cells, self._numbers, self._blank), 1.0
@@ -71,8 +72,15 @@ def _chosen_sheet(file: File, wanted: str | int | None) -> tuple[Grid, list[str]
             titles = _titles(file, book, wanted)
             sheets = [book.get_sheet_by_name(each, load_merged_cells=merged) for each in titles]
     except CalamineError as error:
-        raise InputError(f"{file.name} is damaged, or is no workbook: {error}") from error
+        raise InputError(
+            f"{file.name} is damaged, or is no workbook ({error}). Unpack it if it is an archive."
+        ) from error
     sheets = [sheet for sheet in sheets if sheet.start is not None]
+    if any(sheet.height * sheet.width > MAX_SHEET_CELLS for sheet in sheets):
+        raise InputError(
+            f"A sheet of {file.name} spans more than {MAX_SHEET_CELLS:,} cells, the limit. "
+            "Clear any cell far from the table, or save it as CSV."
+        )
     if not sheets:
         return [], []
     sheet = next(filter(_holds_a_table, sheets), sheets[0])

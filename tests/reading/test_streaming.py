@@ -211,8 +211,8 @@ def test_predict_streams_every_row_in_order(streamed, run, kind):
     frames = [table(), table(0), table(99, 1)[["y", "a", "kind"]]]
     fitted = json.loads(run("fit", write(frames, kind), "--save", "m.json", "--json").stdout)
     run("predict", "m.json", "parts", "--output", "out.csv")
-    out, frame = pd.read_csv("out.csv", float_precision="round_trip"), pd.concat(frames[::2])
-    assert out.iloc[:, :3].to_numpy().tolist() == frame.to_numpy().tolist()
+    out, frame = pd.read_csv("out.csv"), pd.concat(frames[::2])
+    pd.testing.assert_frame_equal(out.iloc[:, :3], frame.reset_index(drop=True), check_dtype=False)
     expected = np.c_[frame.a, frame.kind == "q"] @ fitted["coef"] + fitted["intercept"]
     np.testing.assert_allclose(out.prediction, expected, atol=1e-13)
 

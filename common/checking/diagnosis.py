@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -11,8 +10,8 @@ import numpy as np
 
 from trigrad.autodiff import Floats
 from trigrad.checking.judging import Comparison, Mask
-from trigrad.checking.parameters import Layout, ShapeError, to_numpy
-from trigrad.text import counted, listing
+from trigrad.checking.problem import Problem
+from trigrad.text import listing
 
 _CONSTANTS = {
     math.log(2): "a factor ln 2, from log2 or 2**x",
@@ -22,6 +21,20 @@ _CONSTANTS = {
     2 * math.pi: "a factor 2π",
     math.sqrt(2): "a factor √2",
 }
+
+_NOT_FINITE = (
+    "NaN or infinite where the true gradient is finite: an overflow in exp, a 0/0, or the log or "
+    "root of a negative number?"
+)
+_NEGATED = (
+    "every entry has the wrong sign: y - prediction for prediction - y, or the gradient of the "
+    "negative of the loss?"
+)
+_VARYING_FACTOR = "and other multiples elsewhere: a missing term, or a step of the chain rule?"
+_ALWAYS_THE_SAME = (
+    "it is the same at every point, and the true gradient is not: does it use a global or a "
+    "cached value in place of its argument, or lack a sign()?"
+)
 
 
 class Fault(NamedTuple):
@@ -39,39 +52,46 @@ class Context(NamedTuple):
     is_keyed: bool  # whether `returns` can name the blocks
 
 
+def context_of(problem: Problem, things: list[Any], found: Comparison) -> Context:
+    """`things` are the objects that the user's functions can reach."""
+    layout = problem.layout
+    shapes = [(len(thing),) for thing in things if isinstance(thing, list)]
+    shapes += [t.shape for t in things if isinstance(t, np.ndarray) or hasattr(type(t), "iloc")]
+    lengths = {math.prod(shape): "values" for shape in shapes} | {layout.size: "parameters"}
+    lengths |= {shape[1]: "columns" for shape in shapes if len(shape) > 1}
+    lengths |= {shape[0]: "rows" for shape in shapes if shape}
+    named = problem.loss.named_args()
+    constants = {name: value for name, value in named.items() if isinstance(value, int | float)}
+    if found.hand.size == layout.size:
+        blocks = [(block.name, block.entries, block.shape) for block in layout.blocks]
+        return Context(layout.name, blocks, lengths, constants, isinstance(problem.at, Mapping))
+
+    def name(entry: int) -> str:
+        return f"({', '.join(map(layout.name, divmod(entry, layout.size)))})"
+
+    square = ("the Hessian", slice(0, found.hand.size), (layout.size, layout.size))
+    return Context(name, [square], lengths, constants, False)
+
+
 def diagnose(found: Comparison, context: Context, elsewhere: list[tuple[Floats, Floats]]) -> Fault:
     """`elsewhere` holds the hand gradient and its reference at other points."""
     hand, wrong, measured = found.hand, found.wrong, np.isfinite(found.reference)
     if not np.isfinite(hand[wrong]).all():
-        return Fault(
-            "nonfinite",
-            f"{_these(~np.isfinite(hand), context)} NaN or infinite where the true gradient is finite: "
-            "an overflow in exp, a 0/0, or the log or root of a negative number?",
-        )
+        return Fault("nonfinite", f"{_these(~np.isfinite(hand), context)} {_NOT_FINITE}")
     unseen_are_right = (found.confirmed & ~measured & (hand != 0)).any()
     factor = None if unseen_are_right else _common_factor(found, measured)
-    if (
-        factor is not None
-        and math.isclose(factor, -1, rel_tol=1e-3)
-        and _fits(found, measured, -found.reference)
-    ):
-        return Fault(
-            "sign",
-            "every entry has the wrong sign: y - prediction for prediction - y, or the gradient of the negative of the loss?",
-        )
+    if factor is not None and factor < 0 and _fits(found, measured, -found.reference):
+        return Fault("sign", _NEGATED)
     if factor is not None and factor > 0:
-        is_fixed = all(_has_factor(factor, *pair) for pair in elsewhere)
-        cause = f"every entry is {_times(factor, context)}"
-        varying = f"it is {factor:.4g} times the true value here, and other multiples elsewhere: a missing term, or a step of the chain rule?"
-        return Fault("scale", cause if is_fixed else varying)
+        if all(_has_factor(factor, *pair) for pair in elsewhere):
+            return Fault("scale", f"every entry is {_times(factor, context)}")
+        return Fault("scale", f"it is {factor:.4g} times the true value here, {_VARYING_FACTOR}")
     if cause := _reordering(found, context):
         return Fault("order", cause)
     kind = "partial" if (~wrong & (measured | found.confirmed)).any() else "other"
     if elsewhere and hand.any() and all(np.array_equal(hand, other) for other, _ in elsewhere):
-        return Fault(
-            kind,
-            "the gradient is the same at every point: does it use a global or a cached value in place of its argument?",
-        )
+        if not all(np.allclose(found.reference, true, equal_nan=True) for _, true in elsewhere):
+            return Fault(kind, _ALWAYS_THE_SAME)
     return Fault(kind, "; ".join(_causes(found, context)))
 
 
@@ -122,7 +142,8 @@ def _times(factor: float, context: Context) -> str:
         return number > 0 and math.isclose(ratio, max(number, 1 / number), rel_tol=2e-5)
 
     if is_about(2):
-        return f"{words}: {'an extra factor 2, or a 1/2 in the loss' if is_large else 'a missing factor 2'}?"
+        guess = "an extra factor 2, or a 1/2 in the loss" if is_large else "a missing factor 2"
+        return f"{words}: {guess}?"
     mix_up = (
         "a sum where the loss takes a mean" if is_large else "a mean where the loss takes a sum"
     )
@@ -242,7 +263,7 @@ def _pattern(found: Comparison, chosen: Mask, context: Context) -> str | None:
                 if weight > 0
                 else "the loss has and the gradient lacks"
             )
-            return f"off by {weight:+.4g}{term}: {meaning} that {side}, or that has another weight there?"
+            return f"off by {weight:+.4g}{term}: {meaning} that {side}, or weighs differently?"
     return None
 
 
@@ -255,63 +276,12 @@ def _likely(found: Comparison) -> str:
             "or an epsilon that only one of the two functions has?"
         )
     if wrong.all():
-        return "wrong, and by no common factor: a step of the chain rule, a weight or a term that only one of the two functions has?"
+        return (
+            "wrong, and by no common factor: a step of the chain rule, a weight or a term that "
+            "only one of the two functions has?"
+        )
     if found.x.shape == wrong.shape and np.array_equal(wrong, found.x < 0):
         return "wrong, and only the negative parameters are: a missing sign(), from abs()?"
     if wrong.size > 4 and not wrong[1:-1].any():
         return "wrong, and the rest are right: a slice or a loop that is off by one at the end?"
-    return "wrong, and the rest are right: a term that only those have, or a branch that only they take?"
-
-
-def diagnose_shape(error: ShapeError, layout: Layout, reference: Floats | None, at: Any) -> Fault:
-    result, hint = error.result, ""
-    parts = list(
-        result.values()
-        if isinstance(result, Mapping)
-        else result
-        if isinstance(result, tuple | list)
-        else [result]
-    )
-    try:
-        arrays = [to_numpy(part).astype(float) for part in parts]
-    except (TypeError, ValueError):
-        arrays = []
-    shapes = [array.shape for array in arrays]
-    if result is None:
-        hint = "is a `return` missing?"
-    elif reference is not None and 1 < len(arrays) == len(layout.blocks) <= 6:
-        for order in itertools.permutations(layout.blocks):
-            true = [reference[block.entries] for block in order]
-            if all(
-                a.size == t.size and np.allclose(a.ravel(), t, rtol=1e-3, atol=0)
-                for a, t in zip(arrays, true, strict=True)
-            ):
-                names = [block.name for block in order]
-                if names != [b.name for b in layout.blocks]:
-                    return Fault("shape", in_other_order(names, isinstance(at, Mapping)))
-                hint = "the values are right" + (
-                    ": pass `returns` to name them"
-                    if isinstance(at, Mapping) and not isinstance(result, Mapping)
-                    else ""
-                )
-                break
-    if not hint and len(shapes) == len(layout.blocks):
-        pairs = [(s, b.shape) for s, b in zip(shapes, layout.blocks, strict=True) if s != b.shape]
-        hint = _shape_hint(*pairs[0]) if pairs else ""
-    return Fault("shape", f"{error}: {hint}" if hint else str(error))
-
-
-def _shape_hint(found: tuple[int, ...], wanted: tuple[int, ...]) -> str:
-    if math.prod(found) == math.prod(wanted):
-        if len(found) == 2 and found == wanted[::-1]:
-            return "is it transposed?"
-        return "reshape it, or `theta - rate * gradient` will broadcast"
-    if not found:
-        return "a sum over all axes where one was meant?"
-    if len(found) == 2 and found[0] == math.prod(wanted) and min(found) > 1:
-        return "has an (n,) array met an (n, 1) one and broadcast to (n, n), or is a sum missing?"
-    if len(found) > len(wanted):
-        return "is a sum over the rows missing?"
-    return (
-        f"it has {counted(math.prod(found), 'value')} for {counted(math.prod(wanted), 'parameter')}"
-    )
+    return "wrong, and the rest are right: a term or a branch that applies only there?"

@@ -40,7 +40,7 @@ def choose_autodiff(backend: str | None = None, device: str | None = None) -> Au
     raise BackendError(
         f"The {name} backend cannot differentiate a function; choose jax or torch."
         if name != "auto"
-        else "Differentiating a function needs JAX or PyTorch: install trigrad[jax] or trigrad[torch]."
+        else "Autodiff needs JAX or PyTorch: install trigrad[jax] or trigrad[torch]."
     )
 
 

@@ -12,19 +12,18 @@ import numpy as np
 from trigrad.autodiff import Floats
 from trigrad.checking import habits
 from trigrad.checking.curvature import compare_hessian
-from trigrad.checking.diagnosis import Context, Fault, diagnose, diagnose_shape
+from trigrad.checking.diagnosis import Fault, context_of, diagnose
+from trigrad.checking.format_faults import diagnose_shape, diagnose_truncation
 from trigrad.checking.isolation import Snapshot
-from trigrad.checking.judging import DIFFERENCES, Comparison, Judge, yardstick
+from trigrad.checking.judging import DIFFERENCES, Comparison, Judge, Precision
 from trigrad.checking.parameters import ShapeError
 from trigrad.checking.probes import Domain, Point, probes
 from trigrad.checking.problem import Hand, Problem
 from trigrad.checking.references import References
-from trigrad.checking.report import Report
+from trigrad.checking.report import Report, spell_point
 from trigrad.checking.user_code import UserCodeError
 from trigrad.errors import InputError
 from trigrad.text import counted, listing
-
-_NUMBERS_SHOWN = 12
 
 
 class Examination:
@@ -32,7 +31,6 @@ class Examination:
         self._problem, self._state = problem, state
         self._domain = Domain(problem, bounds)
         self._visits: list[tuple[Point, Hand]] = []
-        self._exact: list[Floats] = []
         self._used: set[str] = set()
         self._notes: list[str] = []
         self._subject = "gradient"
@@ -43,20 +41,19 @@ class Examination:
         if not problem.grad:
             raise InputError("Pass `grad`, or `returns` to say what the one function returns.")
         if not math.isfinite(value):
-            return self._report(
-                "inconclusive", f"the loss is {value} at `at`, so it has no gradient there"
-            )
+            return self._report("inconclusive", f"the loss is {value} at `at`; try another point")
         is_random, variation = habits.why_loss_varies(problem, self._state)
         if variation and (is_random or not problem.is_one_function):
             return self._report("inconclusive", variation)
         try:
-            fault = self._visit_start()
-            if variation and not fault:
+            if fault := self._visit_start():
+                return self._blame(fault, start)
+            if variation:
                 return self._report("inconclusive", variation)
-            return self._blame(fault, start) if fault else self._compare_everywhere()
+            return self._visit_probes() or self._compare()
         except ShapeError as error:
             self._state.restore()
-            fault = diagnose_shape(error, problem.layout, self._reference_at(start), problem.at)
+            fault = diagnose_shape(error, problem, self._reference_at(start))
             return self._blame(fault, start)
 
     def _visit_start(self) -> Fault | None:
@@ -66,18 +63,18 @@ class Examination:
         self._visits.append((Point(self._problem.start, True), hand))
         return fault
 
-    def _visit_probes(self) -> tuple[Fault, Floats] | None:
+    def _visit_probes(self) -> Report | None:
         for point in self._probes:
             try:
                 hand, fault = habits.call_twice(self._problem, point.x, len(self._visits) == 1)
             except (UserCodeError, ShapeError) as error:
                 self._notes[:] = [f"A probe was skipped, though the loss is finite there. {error}"]
                 continue
-            if fault:
-                return fault, point.x
-            # Far out, a sound formula may overflow or lose all its digits.
+            # Far out, a sound formula may overflow.
             if np.isfinite(hand.gradient).all() or not self._problem.overflows(point.x):
                 self._visits.append((point, hand))
+            if fault:
+                return self._blame(fault, point.x)
         return None
 
     @cached_property
@@ -89,146 +86,119 @@ class Examination:
         generic = self._probes[0].x if self._probes else self._problem.start
         found = References(self._problem, self._domain, generic)
         self._used.update(reference.name for reference in found.trusted)
+        if found.obstacle:
+            self._notes.append(f"Autodiff was not used: {found.obstacle}")
         return found
 
     @cached_property
-    def _precision(self) -> tuple[float, float]:
+    def _exact(self) -> list[Floats]:
+        """The first reference at each visited point."""
+        return [self._reference_at(point.x) for point, _ in self._visits]
+
+    @cached_property
+    def _precision(self) -> Precision:
         problem = self._problem
         problem.value(problem.start)
         dtypes = [block.dtype for block in problem.layout.blocks] + self._visits[0][1].dtypes
         return habits.precision(self._state.things, [*dtypes, problem.loss_dtype])
+
+    @cached_property
+    def _judge(self) -> Judge:
+        around = [
+            np.where(np.isfinite(exact), exact, hand.gradient)
+            for exact, (point, hand) in zip(self._exact, self._visits, strict=True)
+            if point.ordinary
+        ]
+        small, near_origin = self._domain.settle(self._problem.start / 500), 0 * around[0]
+        if self._domain.is_ordinary(small):
+            near_origin = self._reference_at(small)
+            if np.isnan(near_origin).all():
+                near_origin[:] = self._domain.inside(self._gradient, small)
+        return Judge(self._gradient, self._domain, self._precision, around, near_origin)
 
     def _gradient(self, x: Floats) -> Floats:
         if not self._problem.is_one_function:
             self._problem.value(x)
         return self._problem.gradient(x)
 
-    def _reference_at(self, x: Floats) -> Floats | None:
-        return next((source.gradient(x) for source in self._references.trusted), None)
+    def _reference_at(self, x: Floats) -> Floats:
+        sources = self._references.trusted
+        return sources[0].gradient(x) if sources else np.full(x.size, np.nan)
 
-    def _gradient_near_origin(self) -> Floats:
-        """There no sigmoid is saturated, so it shows how large the terms of each entry are."""
-        x = self._domain.settle(self._problem.start / 500)
-        if not self._domain.is_ordinary(x):
-            return np.zeros(x.size)
-        exact = self._reference_at(x)
-        return np.zeros(x.size) + (
-            self._domain.inside(self._gradient, x) if exact is None else exact
-        )
+    def _compare(self) -> Report:
+        report = self._conclude(map(self._compare_at, range(len(self._visits))))
+        if not report or not self._problem.has_hessian:
+            return report
+        self._subject = "Hessian"
+        second = self._conclude(self._hessian_comparisons())
+        report.notes.insert(0, "So is the Hessian.")
+        return report if second else second
 
-    def _comparisons(self) -> Iterator[Comparison]:
-        sources, visits = self._references.trusted, self._visits
-        self._exact = [sources[0].gradient(point.x) for point, _ in visits] if sources else []
-        gradients = self._exact or [hand.gradient for _, hand in visits]
-        ordinary = [g for g, (point, _) in zip(gradients, visits, strict=True) if point.ordinary]
-        stick = yardstick(ordinary, self._gradient_near_origin(), *self._precision)
-        judge = Judge(self._gradient, self._domain, stick)
-        for place, ((x, _), hand) in enumerate(visits):
-            found = None
-            for source in sources:
-                exact = self._exact[place] if source is sources[0] else source.gradient(x)
-                if found is not None and np.all(np.abs(exact - found.reference) <= found.tolerance):
-                    break
-                # A later backend is heard when the first accuses, and can only acquit.
-                second = judge.by_reference(source, x, hand.gradient, exact, place > 0)
-                found = second if found is None or (second and not second.wrong.any()) else found
-                if found is not None and not found.wrong.any():
-                    break
-            found = found or judge.by_differences(x, hand.gradient, place > 0)
-            self._used.add(found.source)
-            yield found
-
-    def _compare_everywhere(self) -> Report:
-        habit = self._visit_probes()
-        if habit:
-            return self._blame(*habit)
-        report = self._conclude(self._comparisons())
-        if report and self._problem.has_hessian:
-            self._subject = "Hessian"
-            second = self._conclude(self._hessian_comparisons())
-            report.subject = "gradient"
-            report.notes.insert(0, "So is the Hessian.")
-            return report if second else second
-        return report
+    def _compare_at(self, place: int) -> Comparison:
+        """A second backend is heard when the first accuses, and it can only acquit."""
+        (x, _), hand = self._visits[place]
+        found = None
+        for rank, source in enumerate(self._references.trusted):
+            exact = source.gradient(x) if rank else self._exact[place]
+            if found and np.all(np.abs(exact - found.reference) <= found.tolerance):
+                break
+            opinion = self._judge.by_reference(source, x, hand.gradient, exact, place > 0)
+            if opinion and not opinion.wrong.any():
+                return opinion
+            found = found or opinion
+        return found or self._judge.by_differences(x, hand.gradient, place > 0)
 
     def _hessian_comparisons(self) -> Iterator[Comparison]:
-        source = next(iter(self._references.trusted), None)
-        for (x, ordinary), _ in self._visits:
-            if ordinary:
-                self._gradient(x)
-                hand = self._problem.hessian(x)
-                found = compare_hessian(
-                    x, hand, self._gradient, source, self._domain, self._precision[1]
-                )
-                self._used.add(found.source)
-                yield found
+        source, relative = next(iter(self._references.trusted), None), self._precision.relative
+        for x in (point.x for point, _ in self._visits if point.ordinary):
+            self._gradient(x)
+            hand = self._problem.hessian(x)
+            yield compare_hessian(x, hand, self._gradient, source, self._domain, relative)
+            relative = self._precision.at_probes
 
     def _conclude(self, comparisons: Iterator[Comparison]) -> Report:
-        first, confirmed = None, None
+        first = None
         for found in comparisons:
+            self._used.add(found.source)
             if found.wrong.any():
-                fault = self._truncation(found) or diagnose(
-                    found, self._context(found), self._elsewhere(found)
-                )
-                return self._report("wrong", fault.cause, fault.kind, found)
+                kind, cause = self._diagnose(found)
+                return self._report("wrong", cause, kind, found)
             first = first or found
-            confirmed = found.confirmed if confirmed is None else confirmed | found.confirmed
-        assert first and confirmed is not None
-        if confirmed.all():
+            first.confirmed |= found.confirmed
+        assert first
+        if first.confirmed.all():
             where = f"`at` and {counted(len(self._visits) - 1, 'point')} around it"
-            return self._report(
-                "correct", f"it agrees with {listing(self._names())} at {where}", None, first
-            )
-        unsure = np.flatnonzero(~confirmed)
-        names = listing(map(self._context(first).name, unsure[:3])) + (
-            " and others" if unsure.size > 3 else ""
-        )
+            cause = f"it agrees with {listing(self._names())} at {where}"
+            return self._report("correct", cause, None, first)
+        unsure = np.flatnonzero(~first.confirmed)
+        names = map(context_of(self._problem, [], first).name, unsure[:3])
         cause = (
-            f"no entry is clearly wrong, but the loss is too noisy, flat or rough to confirm {names}. "
+            "no entry is clearly wrong, but the loss is too noisy, flat or rough to confirm "
+            f"{listing([*names, *['others'] * (unsure.size > 3)])}. "
             "Try another point, or leave a large constant out of the loss"
         )
         return self._report("inconclusive", cause, None, first)
 
-    def _elsewhere(self, found: Comparison) -> list[tuple[Floats, Floats]]:
+    def _diagnose(self, found: Comparison) -> Fault:
+        context = context_of(self._problem, self._state.things, found)
         if self._subject != "gradient":
-            return []
-        exact = self._exact or [np.full(found.x.size, np.nan)] * len(self._visits)
-        visits = zip(self._visits, exact, strict=True)
-        return [(hand.gradient, true) for (point, hand), true in visits if point.x is not found.x]
-
-    def _truncation(self, found: Comparison) -> Fault | None:
-        if self._subject != "gradient" or not np.isfinite(found.hand).all():
-            return None
-        hand, true = found.hand[found.wrong], found.reference[found.wrong]
-        is_integer = any(dtype.kind in "iu" for dtype in self._visits[0][1].dtypes)
-        is_cut = np.all(hand % 1 == 0) and (
-            is_integer or (hand.any() and np.all(hand == np.trunc(true)))
-        )
-        if not (is_cut and np.all(np.abs(hand - true) < 1)):
-            try:
-                as_floats = self._problem.hand(found.x, as_floats=True).gradient
-            except InputError:
-                return None
-            is_cured = not (np.abs(as_floats - found.reference) > found.tolerance).any()
-            if not is_cured and not (is_cut and is_integer and not np.all(true % 1 == 0)):
-                return None
-        return Fault(
-            "truncated",
-            "its values were cut to whole numbers: an integer array, such as np.zeros_like of "
-            "integers, cannot hold a slope. Make it with dtype=float",
-        )
+            return diagnose(found, context, [])
+        elsewhere = [
+            (hand.gradient, exact)
+            for (point, hand), exact in zip(self._visits, self._exact, strict=True)
+            if point.x is not found.x
+        ]
+        dtypes = next(hand.dtypes for point, hand in self._visits if point.x is found.x)
+        truncation = diagnose_truncation(found, self._problem, dtypes)
+        return truncation or diagnose(found, context, elsewhere)
 
     def _blame(self, fault: Fault, x: Floats) -> Report:
-        """The report of a fault that needs no comparison; the reference is there to be looked at."""
+        """The report of a fault that needs no comparison. The reference is there to look at."""
         self._state.restore()
-        unknown, nothing = np.full(x.size, np.nan), np.zeros(x.size, bool)
-        hand = next((hand.gradient for point, hand in self._visits if point.x is x), unknown)
-        reference = self._reference_at(x)
-        if reference is None:
-            self._references.obstacle = None
-        found = Comparison(
-            x, hand, unknown if reference is None else reference, unknown, nothing, nothing, ""
-        )
+        hand = next((hand.gradient for point, hand in self._visits if point.x is x), None)
+        found = Comparison.blank(x, hand)
+        found.reference = self._reference_at(x)
+        self._notes.clear()
         return self._report("wrong", fault.cause, fault.kind, found)
 
     def _names(self) -> list[str]:
@@ -238,14 +208,10 @@ class Examination:
         self, verdict: str, cause: str, kind: str | None = None, found: Comparison | None = None
     ) -> Report:
         layout, notes = self._problem.layout, list(self._notes)
-        if found is None:
-            unknown, nothing = np.full(layout.size, np.nan), np.zeros(layout.size, bool)
-            found = Comparison(layout.start, unknown, unknown, unknown, nothing, nothing, "")
-        elif self._references.obstacle and not self._references.by_autodiff:
-            notes.append(f"Autodiff was not used: {self._references.obstacle}")
-        at_probe = not np.array_equal(found.x, layout.start)
-        if at_probe and (np.sign(found.x) * np.sign(layout.start) < 0).any():
+        found = found or Comparison.blank(layout.start)
+        if (np.sign(found.x) * np.sign(layout.start) < 0).any():
             notes.append("If the parameters never take those signs, say so with `bounds`.")
+        is_probe = not np.array_equal(found.x, layout.start)
         return Report(
             verdict=verdict,
             kind=kind,
@@ -253,47 +219,11 @@ class Examination:
             subject=self._subject,
             references=tuple(self._names()),
             point=layout.unflatten(found.x),
-            at_probe=at_probe,
+            probe=spell_point(found.x, found.wrong, layout.name) if is_probe else None,
             points_checked=len(self._visits),
             hand=found.hand,
             reference=found.reference,
             wrong=found.wrong,
-            name=self._context(found).name,
-            point_text=self._spell(found),
+            name=context_of(self._problem, [], found).name,
             notes=notes,
         )
-
-    def _spell(self, found: Comparison) -> str:
-        x, name = found.x, self._problem.layout.name
-        shown = np.arange(x.size)
-        if x.size > _NUMBERS_SHOWN:
-            shown = np.flatnonzero(found.wrong)[:3] if found.wrong.shape == x.shape else shown[:3]
-        words = ", ".join(f"{name(int(entry))} = {x[entry]:.6g}" for entry in shown)
-        return (
-            words
-            if shown.size == x.size
-            else f"a nearby point (report.point){words and ' with '}{words}"
-        )
-
-    def _context(self, found: Comparison) -> Context:
-        problem, layout = self._problem, self._problem.layout
-        tables = [
-            thing
-            for thing in self._state.things
-            if isinstance(thing, np.ndarray | list) or hasattr(type(thing), "iloc")
-        ]
-        shapes = [(len(thing),) if isinstance(thing, list) else thing.shape for thing in tables]
-        lengths = {math.prod(shape): "values" for shape in shapes} | {layout.size: "parameters"}
-        lengths |= {shape[1]: "columns" for shape in shapes if len(shape) > 1}
-        lengths |= {shape[0]: "rows" for shape in shapes if shape}
-        named = problem.loss.named_args()
-        constants = {name: value for name, value in named.items() if isinstance(value, int | float)}
-        if found.hand.size == layout.size:
-            blocks = [(block.name, block.entries, block.shape) for block in layout.blocks]
-            return Context(layout.name, blocks, lengths, constants, isinstance(problem.at, dict))
-
-        def name(entry: int) -> str:
-            return f"({', '.join(map(layout.name, divmod(entry, layout.size)))})"
-
-        square = ("the Hessian", slice(0, found.hand.size), (layout.size, layout.size))
-        return Context(name, [square], lengths, constants, False)

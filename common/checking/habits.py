@@ -14,6 +14,7 @@ from trigrad.checking.calling import Caller, values_of
 from trigrad.checking.diagnosis import Fault
 from trigrad.checking.differences import EPS
 from trigrad.checking.isolation import Snapshot
+from trigrad.checking.judging import Precision
 from trigrad.checking.parameters import owner
 from trigrad.checking.problem import Hand, Problem
 from trigrad.checking.user_code import UserCodeError, is_users, names_in
@@ -28,8 +29,8 @@ _SOLVER_ERROR = 1e-5
 _LARGEST_EPSILON = 1e-7
 
 
-def precision(things: Iterable[Any], dtypes: Iterable[np.dtype[Any]]) -> tuple[float, float]:
-    """The rounding unit of the coarsest type in use, and the relative error to put up with."""
+def precision(things: Iterable[Any], dtypes: Iterable[np.dtype[Any]]) -> Precision:
+    """From the types in use, and from the tolerances and epsilons in the user's code."""
     kinds, names, constants = set(dtypes), set(), [0.0]
     for thing in things:
         if isinstance(thing, FunctionType) and is_users(thing):
@@ -45,11 +46,10 @@ def precision(things: Iterable[Any], dtypes: Iterable[np.dtype[Any]]) -> tuple[f
         kinds.add(np.dtype(np.float32))
     eps = max([EPS, *(float(np.finfo(kind).eps) for kind in kinds if kind.kind in "fc")])
     epsilon = max(c for c in constants if isinstance(c, float) and c <= _LARGEST_EPSILON)
-    return eps, max(
-        math.sqrt(eps),
-        min(100 * epsilon, _SOLVER_ERROR),
-        _SOLVER_ERROR if names & _SOLVER_NAMES else 0,
-    )
+    solver = _SOLVER_ERROR if names & _SOLVER_NAMES else 0
+    relative = max(math.sqrt(eps), min(100 * epsilon, _SOLVER_ERROR), solver)
+    # Nobody asked about a probe, so a fault there has to be plain; and an epsilon counts for more.
+    return Precision(eps, relative, max(8 * relative, min(30 * math.sqrt(epsilon), 1e-3)))
 
 
 def differ(first: Any, second: Any) -> bool:
@@ -139,5 +139,5 @@ def _argument_holding(caller: Caller, changed: list[Any]) -> str:
 def _why_it_differs(first: Floats, second: Floats) -> str:
     grew = np.isclose(second, first, rtol=1e-6, atol=0) | (np.abs(second) > np.abs(first))
     if grew.all() and (np.sign(first) == np.sign(second)).all():
-        return "a second call at the same point gives larger values: an accumulator that is never cleared?"
-    return "two calls at the same point differ: does it keep state between calls, or draw random numbers?"
+        return "a second call at the same point gives more: an accumulator that is never cleared?"
+    return "two calls at the same point differ: does it keep state, or draw random numbers?"

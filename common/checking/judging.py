@@ -21,7 +21,6 @@ DIFFERENCES = "differences"
 _NOISE_MARGIN = 16
 _SHARP = 1e-2  # a comparison that would miss an error of this share has shown nothing
 _GUARD_EFFECT = 1e-5
-_PROBE_LENIENCY = 8  # the user never asked about a probe, so a fault there has to be plain
 _SECONDS_FOR_DIFFERENCES = 1.0
 _FEWEST_CALLS = 1500
 _SAMPLED_ENTRIES = 24
@@ -40,33 +39,37 @@ class Comparison:
     confirmed: Mask
     source: str
 
-
-class Yardstick(NamedTuple):
-    """What counts as agreement, before the noise at a point is measured."""
-
-    eps: float  # of the least precise type that the user computes in
-    relative: float
-    typical: Floats  # each entry's size around here, so that one near zero is not held to more
-    largest: Floats
-
-    def scale(self, reference: Floats) -> Floats:
-        return np.fmax(np.abs(reference), self.typical)
-
-    def tolerance(self, reference: Floats) -> Floats:
-        # The second term is for 1 - p where p rounds to 1: tiny here, but made of larger terms.
-        return self.relative * self.scale(reference) + 16 * self.eps * self.largest + 1e-290
+    @classmethod
+    def blank(cls, x: Floats, hand: Floats | None = None, source: str = "") -> Comparison:
+        unknown, nothing = np.full(x.size, np.nan), np.zeros(x.size, bool)
+        hand = unknown.copy() if hand is None else hand
+        return cls(x, hand, unknown, unknown.copy(), nothing, nothing.copy(), source)
 
 
-def yardstick(around: list[Floats], unsaturated: Floats, eps: float, relative: float) -> Yardstick:
-    """From the gradients at several points."""
-    ordered = np.sort(np.nan_to_num(np.abs(around), posinf=0), axis=0)
-    largest = np.maximum(ordered[-1], np.nan_to_num(np.abs(unsaturated), posinf=0))
-    return Yardstick(eps, relative, ordered[len(ordered) // 2], largest)
+class Precision(NamedTuple):
+    eps: float  # of the coarsest type that the user computes in
+    relative: float  # the share by which an entry may be off at `at`
+    at_probes: float
 
 
 class Judge:
-    def __init__(self, hand: Callable[[Floats], Floats], domain: Domain, stick: Yardstick) -> None:
-        self._hand, self._domain, self._stick = hand, domain, stick
+    """Knows how large each entry is around here, so that one near zero is not held to more."""
+
+    def __init__(
+        self,
+        hand: Callable[[Floats], Floats],
+        domain: Domain,
+        precision: Precision,
+        around: list[Floats],
+        unsaturated: Floats,
+    ) -> None:
+        """`around` holds the gradient at several points, and `unsaturated` near the origin."""
+        self._hand, self._domain, self._precision = hand, domain, precision
+        ordered = np.sort(np.nan_to_num(np.abs(around), posinf=0), axis=0)
+        self._typical = ordered[len(ordered) // 2]
+        # Where p rounds to 1, the entry 1 - p is tiny, but has the rounding of larger terms.
+        largest = np.maximum(ordered[-1], np.nan_to_num(np.abs(unsaturated), posinf=0))
+        self._floor = 16 * precision.eps * largest + 1e-290
 
     def by_reference(
         self, source: Reference, x: Floats, hand: Floats, exact: Floats, is_probe: bool
@@ -74,19 +77,18 @@ class Judge:
         """None if the reference does not hold at this point."""
         if not np.isfinite(exact).all():
             return None
-        scale, tolerance = self._stick.scale(exact), self._stick.tolerance(exact)
-        tolerance *= _PROBE_LENIENCY if is_probe else 1
-        miss = np.abs(hand - exact)
+        scale, miss = np.maximum(np.abs(exact), self._typical), np.abs(hand - exact)
+        tolerance = self._relative(is_probe) * scale + self._floor
         if (miss > tolerance).any():
-            tolerance += _NOISE_MARGIN * source.rounding(x, self._stick.eps)
+            tolerance += _NOISE_MARGIN * source.rounding(x, self._precision.eps)
         if (miss > tolerance).any():
             explained = np.abs(hand - source.without_guards(x)) <= tolerance
             explained &= is_probe or miss <= _GUARD_EFFECT * scale
             tolerance = np.where(explained, np.fmax(tolerance, miss), tolerance)
         if (miss > tolerance).any():
-            tolerance += self._kinks_and_noise(source, x, exact, miss - tolerance)
+            tolerance += self._kinks_and_noise(source, x, exact, miss - tolerance, _SHARP * scale)
         wrong = ~(miss <= tolerance)
-        confirmed = ~wrong & self._is_sharp(np.fmin(miss, tolerance), scale, x)
+        confirmed = ~wrong & self._is_sharp(miss, scale, x)
         found = Comparison(x, hand, exact, tolerance, wrong, confirmed, source.name)
         return found if not wrong.any() or self._upheld(found, source) else None
 
@@ -96,19 +98,22 @@ class Judge:
         differences = Differences(self._domain.value, x, direction)
         seconds = (time.perf_counter() - began) / differences.calls
         budget = max(_FEWEST_CALLS, _SECONDS_FOR_DIFFERENCES / seconds / (8 if is_probe else 1))
-        unknown, nothing = np.full(x.size, np.nan), np.zeros(x.size, bool)
-        found = Comparison(x, hand, unknown, unknown.copy(), nothing, nothing.copy(), DIFFERENCES)
-        entries = np.arange(x.size)
+        found, entries = Comparison.blank(x, hand, DIFFERENCES), np.arange(x.size)
         if x.size <= _SAMPLED_ENTRIES or (x.size * 8 <= budget and not is_probe):
             waiting = list(entries[::-1, None])
         else:
             sample = np.linspace(0, x.size - 1, _SAMPLED_ENTRIES).astype(int)
             waiting = [*np.array_split(entries, _GROUPS), *([] if is_probe else sample[:, None])]
+        relative = max(self._relative(is_probe), _GUARD_EFFECT if is_probe else 1e-6)
         while waiting and differences.calls < budget:
             group = waiting.pop()
-            if not self._compare_group(differences, direction, group, found, is_probe):
+            self._compare_group(differences, direction, group, found, relative)
+            if group.size > 1 and not found.confirmed[group].all():
                 waiting += np.array_split(group, min(group.size, _GROUPS))[::-1]
         return found
+
+    def _relative(self, is_probe: bool) -> float:
+        return self._precision.at_probes if is_probe else self._precision.relative
 
     def _compare_group(
         self,
@@ -116,54 +121,41 @@ class Judge:
         full: Floats,
         group: NDArray[np.intp],
         found: Comparison,
-        is_probe: bool,
-    ) -> bool:
-        """Record what the slope along these entries shows. False means that they need splitting."""
+        relative: float,
+    ) -> None:
+        """Record what the slope along these entries of the `full` direction shows."""
         direction = np.zeros(full.size)
         direction[group] = steps = full[group]
         terms = found.hand[group] * steps
-        size = float(
-            np.linalg.norm(np.fmax(np.abs(terms), self._stick.typical[group] * np.abs(steps)))
-        )
-        slope = differences.slope(direction, terms.sum(), size if math.isfinite(size) else 0)
-        # Differences cannot tell a guard such as log(p + 1e-9) from a mistake, so they allow more.
-        relative = max(self._stick.relative, _GUARD_EFFECT if is_probe else 1e-6)
-        floor = 16 * self._stick.eps * self._stick.largest[group] @ np.abs(steps)
-        allowed = (
-            slope.error
-            + relative * np.fmax(abs(slope.value), size if math.isfinite(size) else 0)
-            + floor
-        )
+        usual = np.maximum(np.nan_to_num(abs(terms), posinf=0), self._typical[group] * abs(steps))
+        size, largest = float(np.linalg.norm(usual)), np.max(self._typical * np.abs(full))
+        slope = differences.slope(direction, terms.sum(), size)
+        allowed = slope.error + relative * max(size, abs(slope.value))
+        allowed += self._floor[group] @ np.abs(steps)
         agrees = abs(terms.sum() - slope.value) <= allowed
-        negligible = allowed <= 1e-5 * np.max(self._stick.typical * np.abs(full))
-        is_sharp = slope.error <= _SHARP * size / math.sqrt(group.size) or negligible
-        if group.size == 1:
-            found.reference[group], found.tolerance[group] = (
-                slope.value / steps,
-                allowed / abs(steps),
-            )
-            # A slope that grows without limit as the steps shrink is no ground for accusing NaN.
-            is_bounded = math.isfinite(terms[0]) or slope.error <= 100 * max(
-                np.nan_to_num(size, posinf=0), 1e-3 * abs(slope.value)
-            )
-            found.wrong[group] = not agrees and math.isfinite(slope.error) and is_bounded
+        is_sharp = slope.error <= max(_SHARP * size / math.sqrt(group.size), 1e-5 * largest)
         found.confirmed[group] |= bool(agrees and is_sharp)
-        return group.size == 1 or bool(agrees and is_sharp)
+        if group.size == 1:
+            found.reference[group] = slope.value / steps
+            found.tolerance[group] = allowed / abs(steps)
+            # NaN is no mistake where the true slope is infinite.
+            is_fair = math.isfinite(terms[0]) or slope.error <= 10 * largest
+            found.wrong[group] = not agrees and math.isfinite(slope.error) and is_fair
 
     def _is_sharp(self, blur: Floats, scale: Floats, x: Floats) -> Mask:
-        negligible = blur * sizes(x) <= 1e3 * self._stick.eps * np.max(scale * sizes(x))
-        return (blur <= _SHARP * scale) | negligible | (np.max(scale) <= 1e3 * EPS)
+        negligible = blur * sizes(x) <= 1e3 * self._precision.eps * np.max(scale * sizes(x))
+        sharp: Mask = (blur <= _SHARP * scale) | negligible | (np.max(scale) <= 1e3 * EPS)
+        return sharp
 
     def _kinks_and_noise(
-        self, source: Reference, x: Floats, exact: Floats, excess: Floats
+        self, source: Reference, x: Floats, exact: Floats, excess: Floats, most: Floats
     ) -> Floats:
         """The allowance for what the two gradients do in the immediate neighbourhood.
 
         A mistake changes smoothly from point to point. Rounding is erratic, and at a kink the
         reference jumps, so that any value between its two sides is right.
         """
-        eps, allowance = self._stick.eps, np.zeros(x.size)
-        most = _SHARP * self._stick.scale(exact)
+        eps, allowance = self._precision.eps, np.zeros(x.size)
         for radius in (64 * eps, eps ** (1 / 2), eps ** (1 / 3)):
             low, high, misses = exact, exact, []
             for _ in range(3):

@@ -95,6 +95,8 @@ def probes(problem: Problem, domain: Domain) -> list[Point]:
     def towards(move: Floats, allowance: float) -> Floats | None:
         """The farthest point along the move at which the loss changes by no more than allowed."""
         found = None
+        if not math.isfinite(domain.value(place(start + move / 4**_RETREATS))):
+            move = np.where(start == 0, np.abs(move), move)  # zero may be the edge of the domain
         for retreat in range(_RETREATS):
             x = place(start + move / 4**retreat)
             change = domain.change(x)

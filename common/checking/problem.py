@@ -72,11 +72,12 @@ class Problem:
         self.returns = _names(returns) or (("loss", "grad") if grad is True else ())
         if self.returns:
             _check_returns(self.returns, at)
-        self._one_function = grad is True or grad == loss or (not grad and bool(self.returns))
-        grad = loss if self._one_function else grad
+        is_same = grad is True or (callable(grad) and grad == loss)
+        self.is_one_function = is_same or (grad is None and bool(self.returns))
+        hand: Any = loss if self.is_one_function else grad
         self.loss = caller_for(loss, at, self.args, holder)
-        self.grad = caller_for(grad, at, self.args, holder) if grad else None  # type: ignore[arg-type]
-        self.hess = caller_for(hess, at, self.args, holder) if hess else None
+        self.grad = None if hand is None else caller_for(hand, at, self.args, holder)
+        self.hess = caller_for(hess, at, self.args, holder) if hess is not None else None
         self.layout = Layout(at, self._parameter_name())
         self.start = self.layout.start
         if not np.isfinite(self.start).all():
@@ -88,17 +89,12 @@ class Problem:
     def has_hessian(self) -> bool:
         return bool(self.hess or {"hess", "hess_diag"} & set(self.returns))
 
-    @property
-    def is_one_function(self) -> bool:
-        """Whether the loss and the gradient come from the same call."""
-        return self._one_function
-
     @cached_property
     def form(self) -> Form:
         """How the loss takes its parameters. `form.native` is the backend it is written in."""
         form, result = self._first_that_works(self.loss, DOUBLE, self._loss_in)
         if not self.grad and self._is_pair(result):
-            self.grad, self._one_function = self.loss, True
+            self.grad, self.is_one_function = self.loss, True
         native = owner(self._loss_part(result))
         return replace(form, native=native) if native and not form.native else form
 
@@ -253,9 +249,9 @@ class Problem:
         return not self.returns and isinstance(result, tuple | list) and len(result) == 2
 
     def _loss_part(self, result: Any) -> Any:
-        if self._one_function and "loss" in self.returns:
+        if self.is_one_function and "loss" in self.returns:
             return self._named(result)["loss"]
-        if self._one_function and self.returns:
+        if self.is_one_function and self.returns:
             raise InputError('With one function, `returns` must say which result is the "loss".')
         # A tuple is the loss with something beside it: its gradient, or a cache.
         return result[0] if isinstance(result, tuple) and result else result
@@ -281,7 +277,7 @@ class Problem:
         if self.returns:
             named = self._named(result)
             return named.get("grad", named)
-        if self._one_function:
+        if self.is_one_function:
             if not self._is_pair(result):
                 raise InputError("Pass `grad`, or `returns` to say what the one function returns.")
             return result[1]

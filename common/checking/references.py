@@ -113,7 +113,7 @@ class References:
             self.trusted.extend(self._by_autodiff())
         except TracingError as error:
             self.obstacle = str(error)
-        self.by_autodiff = bool(self.trusted)
+        self.obstacle = None if self.trusted else self.obstacle
         if not self.trusted and not problem.form.native and self._is_quick():
             steps = ByComplexSteps(problem)
             self.trusted = [steps] if self._holds_up(steps.gradient(x)) else []

@@ -14,6 +14,7 @@ from trigrad.autodiff import Floats
 from trigrad.text import Printable, counted, listing
 
 _ROWS_SHOWN = 6
+_NUMBERS_SHOWN = 8
 _ENTRIES_IN_JSON = 1000
 _WIDTH = 96
 
@@ -32,13 +33,12 @@ class Report(Printable):
     subject: str  # "gradient" or "Hessian"
     references: tuple[str, ...]
     point: Any
-    at_probe: bool
+    probe: str | None  # the point in words, if it is not `at`
     points_checked: int
     hand: Floats
     reference: Floats
     wrong: NDArray[np.bool_]
     name: Callable[[int], str]  # of entry i: "w[2]"
-    point_text: str = ""
     notes: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
@@ -58,7 +58,7 @@ class Report(Printable):
             "subject": self.subject,
             "references": list(self.references),
             "points_checked": self.points_checked,
-            "probe": self.point_text if self.at_probe else None,
+            "probe": self.probe,
             "size": self.hand.size,
             "wrong_count": int(self.wrong.sum()),
             "entries": [
@@ -76,12 +76,12 @@ class Report(Printable):
         label = f"{self.verdict} ({self.kind})" if self.kind else self.verdict
         ending = "" if self.cause.endswith(("?", ".")) else "."
         parts = [_paragraph(f"The {self.subject} is {label}: {self.cause}{ending}")]
-        if self.at_probe:
-            parts.append(_paragraph(f"This does not show at `at`, but at {self.point_text}."))
+        if self.probe:
+            parts.append(_paragraph(f"This does not show at `at`, but at {self.probe}."))
         if self.wrong.any():
             parts.append(self._table())
         notes = self.notes
-        if self.references and not self:
+        if self.references and self.wrong.any():
             notes = [f"Compared with {listing(self.references)}.", *notes]
         return "\n\n".join(filter(None, [*parts, "\n".join(map(_paragraph, notes))]))
 
@@ -101,6 +101,15 @@ class Report(Printable):
         if places.size > _ROWS_SHOWN or places.size < self.wrong.size:
             lines.append(f"  ({places.size:,} of {counted(self.wrong.size, 'value')} found wrong)")
         return "\n".join(line.rstrip() for line in lines)
+
+
+def spell_point(x: Floats, wrong: NDArray[np.bool_], name: Callable[[int], str]) -> str:
+    """All of a short point; of a long one, the first entries that matter."""
+    shown = np.arange(x.size)
+    if x.size > _NUMBERS_SHOWN:
+        shown = (shown[wrong] if wrong.shape == x.shape and wrong.any() else shown)[:3]
+    words = ", ".join(f"{name(int(entry))} = {x[entry]:.6g}" for entry in shown)
+    return words if shown.size == x.size else f"a nearby point with {words}"
 
 
 def _paragraph(text: str) -> str:

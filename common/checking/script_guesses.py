@@ -129,7 +129,8 @@ def _passed(script: Script, functions: list[str]) -> Iterator[tuple[str, ast.exp
 
 
 def command(script: Script, *functions: str, options: str = "") -> str:
-    return f"    trigrad check {shlex.quote(':'.join([str(script.path), *functions]))} {options}".rstrip()
+    spec = shlex.quote(":".join([str(script.path), *functions]))
+    return f"    trigrad check {spec} {options}".rstrip()
 
 
 def cannot_tell(script: Script, losses: list[str], gradients: list[str]) -> InputError:
@@ -143,8 +144,10 @@ def cannot_tell(script: Script, losses: list[str], gradients: list[str]) -> Inpu
         return InputError(
             f"The gradient in {script.path.name} is written inline (from line {node.lineno}), so "
             "there is no function to check. Add these two, fill them in from the loop:\n\n"
-            f"    def loss({signature}):\n        return ...  # the number that the loop makes smaller\n\n"
-            f"    def gradient({signature}):\n        return {', '.join(f'd_{name}' for name in names)}"
+            f"    def loss({signature}):\n"
+            "        return ...  # the number that the loop makes smaller\n\n"
+            f"    def gradient({signature}):\n"
+            f"        return {', '.join(f'd_{name}' for name in names)}"
             "  # what the loop multiplies by the rate\n\n"
             f"and run:\n\n{command(script, 'loss', 'gradient', options=f'--at {start}')}"
         )

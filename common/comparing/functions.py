@@ -144,6 +144,8 @@ def _descend(name: str, problem: Problem, goal: Goal) -> Minimum:
 class _FunctionObjective:
     """Large parameters are counted in units of their starting size, to even out the valley."""
 
+    may_separate = False
+
     def __init__(self, function: ValueAndGrad, problem: Problem) -> None:
         self._function, self._start = function, problem.start
         self.units = np.maximum(np.abs(problem.start) / 10, 1)
@@ -162,7 +164,7 @@ class _FunctionObjective:
     def errors(self, positions: Floats, optimum: Floats, value: float) -> Floats:
         return _relative_distance(positions * self.units, optimum * self.units, self._start)
 
-    def falls_forever(self, position: Floats, value: float, direction: Floats) -> bool:
+    def is_separated(self, position: Floats) -> bool:
         return False
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from trigrad.fitting.factor import Factor
-from trigrad.fitting.objective import RowsObjective
+from trigrad.fitting.objective import RowsObjective, shift_for_loading
 from trigrad.interface import Backend, Block, Floats, State, Step
 from trigrad.options import Options
-from trigrad.reading.rows import HeldRows, Rows
+from trigrad.reading.rows import HeldRows
 
 # With more parameters than this, squaring the step's matrix costs more than stepping.
 _MOST_FOR_DOUBLING = 128
@@ -23,19 +23,14 @@ class CompressedObjective(RowsObjective):
     def __init__(self, backend: Backend, options: Options, survey: Factor) -> None:
         root = survey.full_root()
         root = root * math.sqrt(len(root)) if len(root) else np.zeros((1, root.shape[1]))
+        centre, shift = survey.shift.copy(), shift_for_loading(survey, backend)
+        centre[:-1] -= 0 if shift is None else shift
         # Each row stands on both sides of the mean, which keeps the mean as it is.
-        self._deviations, self._survey = np.vstack([root, -root]), survey
-        nothing = HeldRows(Block(None, None))
-        super().__init__(nothing, backend, options, survey, len(self._deviations))
+        cells = np.vstack([root, -root]) + (centre + survey.mean)
+        self._block = Block(cells[:, :-1].copy(), cells[:, -1].copy())
+        super().__init__(HeldRows(self._block), backend, options, survey, len(cells), shifted=True)
         self._doubles = len(survey.spread) <= _MOST_FOR_DOUBLING
         self.shortest_run = 1024 if self._doubles else 1
-
-    def _loaded(self, rows: Rows, shift: Floats | None) -> Rows:
-        survey = self._survey
-        remaining = survey.shift - np.append(0 * survey.shift[:-1] if shift is None else shift, 0)
-        cells = self._deviations + (remaining + survey.mean)
-        self._block = Block(cells[:, :-1].copy(), cells[:, -1].copy())
-        return HeldRows(self.backend.load(self._block, None))
 
     @np.errstate(all="ignore")
     def repeat(self, step: Step[State], state: Any, count: int) -> tuple[State, Floats, Floats]:

@@ -20,6 +20,10 @@ _EPS = EPSILON["float64"]
 _SAFE_VARIANCE = {"float64": (1e-280, 1e280), "float32": (1e-28, 1e28)}
 
 
+class NoWeight(InputError):
+    pass
+
+
 @dataclass(slots=True)
 class Factor:
     """The weighted covariance C of [X y], and the inverse of its X part plus a ridge.
@@ -48,6 +52,12 @@ class Factor:
     @property
     def is_deficient(self) -> bool:
         return bool(self.dependent) or 0 in self.spread.tolist()[:-1]
+
+    @property
+    def rank(self) -> int:
+        return int(
+            np.count_nonzero(self.spread[:-1]) if self.by_cholesky else self.whitener.shape[1]
+        )
 
     def solve(self, vector: Floats) -> Floats:
         solved: Floats = self.whitener @ (vector @ self.whitener)
@@ -114,7 +124,7 @@ def factorize(rows: Rows, backend: Backend, request: Request, gram: Gram | None 
 
 def _ridge(request: Request, weight: float) -> float:
     if not weight:
-        raise InputError("Every sample weight is zero, so there are no rows to fit.")
+        raise NoWeight("Every sample weight is zero, so there are no rows to fit.")
     return request.ridge * (request.total_weight or weight) / weight
 
 
@@ -203,7 +213,8 @@ def _by_svd(triangle: Triangle, request: Request) -> Factor:
 
     width = len(spread) - 1
     columns, target = root[:, :-1], root[:, -1]
-    ridge_on_wide = ridge > 0 and len(root) < width
+    # A row for each column's ridge keeps the columns scaled, but makes a very wide problem square.
+    ridge_on_wide = ridge > 0 and width > max(2 * len(root), 500)
     scale = np.ones(width) if ridge_on_wide else np.hypot(spread[:-1], math.sqrt(ridge))
     scale[spread[:-1] == 0] = np.inf
     if ridge and not ridge_on_wide:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from trigrad.fitting.curvature import LEAST_DAMPING, Curvature
 from trigrad.fitting.factor import EPSILON, Factor, Request, factorize
+from trigrad.fitting.separation import is_separated
 from trigrad.fitting.summary import Gram
-from trigrad.interface import Backend, Block, Floats, Frame, State, Step
+from trigrad.interface import Backend, Block, Floats, Frame, State, Step, device_of, to_host
 from trigrad.options import Options
 from trigrad.reading.rows import Parts, Rows
 
@@ -22,6 +24,7 @@ _HARMLESS_OFFSET = {"float64": 100, "float32": 2}
 
 class Objective(Protocol):
     eps: float  # of the precision that it computes in
+    may_separate: bool
 
     def evaluate(self, position: Floats) -> tuple[float, Floats]: ...
 
@@ -31,28 +34,37 @@ class Objective(Protocol):
     def errors(self, positions: Floats, optimum: Floats, value: float) -> Floats:
         """Each position's relative distance from the optimum, beyond what rounding explains."""
 
-    def falls_forever(self, position: Floats, value: float, direction: Floats) -> bool:
-        """Whether the optimum is at infinity in this direction."""
+    def is_separated(self, position: Floats) -> bool:
+        """Whether the optimum is at infinity, given a position where the loss has gone flat."""
 
 
 class RowsObjective:
     """A built-in loss over rows, on a backend, in the coordinates that the options ask for.
 
     `survey` describes the columns. It may come from a sample, so `weight` is given apart.
+    `shifted` says that the rows have lost `shift_for_loading` already.
     """
 
     shortest_run = 1
 
     def __init__(
-        self, rows: Rows, backend: Backend, options: Options, survey: Factor, weight: float
+        self,
+        rows: Rows,
+        backend: Backend,
+        options: Options,
+        survey: Factor,
+        weight: float,
+        shifted: bool = False,
     ) -> None:
         self.backend, self.loss, self.eps = backend, options.loss_function, EPSILON[backend.dtype]
-        self._options, self._weight = options, weight
+        self._survey, self.may_separate = survey, self.loss.link is not None
         self._mean, self._spread = survey.centre[:-1], survey.spread[:-1]
         self._centre = self._mean if options.scale else np.zeros_like(self._mean)
-        far = (np.abs(self._mean) > _HARMLESS_OFFSET[backend.dtype] * self._spread).any()
-        self._shift = self._mean if far else np.zeros_like(self._mean)
-        self.rows = self._loaded(rows, self._shift if far else None)
+        shift = shift_for_loading(survey, backend)
+        self._shift = np.zeros_like(self._mean) if shift is None else shift
+        if self.may_separate:
+            rows = rows.mapped(partial(_with_weightless_rows_at, survey.centre[:-1]))
+        self.rows = rows.mapped(partial(backend.load, shift=None if shifted else shift))
 
         stretch = np.ones(len(self._mean) + 1)
         if options.scale:
@@ -66,12 +78,10 @@ class RowsObjective:
         # Rows that are read afresh on each pass give Newton's Hessian in that same pass.
         self.fuses = rows.whole is None and options.solver == "newton"
         self._inside = np.append(self._mean - self._shift, 0.0)
+        taken_off = np.append(self._shift, 0.0)
+        self._request = Request(options.intercept, options.l2, weight, self._inside, taken_off)
         self._pass: tuple[Floats, Parts] | None = None
         self._latest: tuple[Floats, Curvature] | None = None
-
-    def _loaded(self, rows: Rows, shift: Floats | None) -> Rows:
-        backend = self.backend
-        return rows.mapped(lambda block: backend.load(block, shift))
 
     @property
     def longest_run(self) -> int:
@@ -116,9 +126,7 @@ class RowsObjective:
         backend, loss, params = self.backend, self.loss, self.frame.to_params(position)
         passed = self._passed(params) if self.fuses and damping == LEAST_DAMPING else None
         weighted = self.rows.mapped(lambda block: backend.reweigh(block, loss, params, damping))
-        options, taken_off = self._options, np.append(self._shift, 0.0)
-        request = Request(options.intercept, options.l2, self._weight, self._inside, taken_off)
-        factor = factorize(weighted, backend, request, passed[-1] if passed else None)
+        factor = factorize(weighted, backend, self._request, passed[-1] if passed else None)
         mean = (factor.shift[:-1] - self._centre) + factor.mean[:-1]
         self._latest = position, Curvature(factor, self.frame, mean, damping)
         return self._latest[1]
@@ -167,9 +175,19 @@ class RowsObjective:
         level = params[..., 0] + params[..., 1:] @ (self._mean - self._centre)
         return np.abs(level), np.linalg.norm(params[..., 1:] * self._spread, axis=-1)
 
-    def falls_forever(self, position: Floats, value: float, direction: Floats) -> bool:
-        # A convex loss that is no higher far beyond here has no minimum on the way.
-        if self.loss.link is None or not (length := sum(self._sizes(direction))):
-            return False
-        reach = 100 * (1 + sum(self._sizes(position))) / length
-        return self.evaluate(position + reach * direction)[0] <= value + 16 * self.eps * abs(value)
+    def is_separated(self, position: Floats) -> bool:
+        params = self.frame.to_params(position)
+        return is_separated(self.rows, self.backend, self.loss, params, self._survey, self._request)
+
+
+def shift_for_loading(survey: Factor, backend: Backend) -> Floats | None:
+    """The columns' means, if any is so far from zero that scores would lose digits to it."""
+    mean, spread = survey.centre[:-1], survey.spread[:-1]
+    return mean if (np.abs(mean) > _HARMLESS_OFFSET[backend.dtype] * spread).any() else None
+
+
+def _with_weightless_rows_at(centre: Floats, block: Block) -> Block:
+    """Nothing holds such a row's score down, and zero times an overflow is not zero."""
+    if not isinstance(block.weight, np.ndarray) or block.weight.all() or device_of(block.X):
+        return block
+    return block._replace(X=np.where(block.weight[:, None] > 0, to_host(block.X), centre))

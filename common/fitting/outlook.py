@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,8 @@ import numpy as np
 from trigrad.fitting.curvature import LEAST_DAMPING, Curvature
 from trigrad.fitting.objective import Objective
 from trigrad.interface import Floats
+
+_LONG = 1e-5  # a relative step
 
 
 class Outlook(NamedTuple):
@@ -49,35 +50,26 @@ def look(
     else:
         if direction is not None and not surely:
             guess = along(direction)
-            if not (guess.is_close or _is_long_and_flat(objective, state, direction, guess)):
+            if not (
+                guess.is_close
+                or (guess.errors[-1] > _LONG and _is_flat(objective, state, direction))
+            ):
                 return guess
         if (found := objective.curvature(state.position)) is None:
             return along(direction)
         curvature, direction = found, -found.solve(state.gradient)
         outlook = along(direction, curvature.factor.inflation)
-    escapes = _escapes(objective, state, curvature, direction, outlook)
-    return outlook._replace(
-        separated=any(objective.falls_forever(state.position, state.value, way) for way in escapes)
-    )
+    if not objective.may_separate:
+        return outlook
+    if not _is_flat(objective, state, direction):
+        return outlook if tol else outlook._replace(tol=0.0)  # some row's score is still on its way
+
+    # On the way to infinity, steps stay long or else the curvature vanishes. Looking costs a pass.
+    flattest = np.linalg.norm(curvature.solve(state.position)) * objective.eps**0.5
+    suspect = outlook.errors[-1] > _LONG or flattest > np.linalg.norm(state.position)
+    return outlook._replace(separated=bool(suspect) and objective.is_separated(state.position))
 
 
-def _is_long_and_flat(
-    objective: Objective, state: Any, direction: Floats, outlook: Outlook
-) -> bool:
+def _is_flat(objective: Objective, state: Any, direction: Floats) -> bool:
     gain = -(state.gradient @ direction)
-    return bool(outlook.errors[-1] > 1e-5 and gain < objective.eps**0.75 * max(abs(state.value), 1))
-
-
-def _escapes(
-    objective: Objective, state: Any, curvature: Curvature, direction: Floats, outlook: Outlook
-) -> list[Floats]:
-    """Directions in which the loss might fall for ever. Trying one costs a pass."""
-    found = [direction] if _is_long_and_flat(objective, state, direction, outlook) else []
-    if abs(state.value) < math.sqrt(objective.eps):
-        found.append(state.position)  # every row may be on its own side already
-    if outlook.is_close:
-        # Far enough out the slope vanishes too. Dividing by the curvature finds that way.
-        flattest = curvature.solve(state.position)
-        if np.linalg.norm(flattest) * objective.eps**0.6 > np.linalg.norm(state.position):
-            found.append(flattest)
-    return found
+    return bool(gain < objective.eps**0.75 * max(abs(state.value), 1))

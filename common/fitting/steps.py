@@ -106,7 +106,8 @@ def _search(objective: Objective, state: Search, flatter: float) -> tuple[float,
     Gives the length of the move and the new state, or None if no point is better.
     """
     first_slope = float(state.gradient @ state.direction)
-    ceiling = state.value + objective.eps**0.7 * abs(state.value)
+    noise = objective.eps**0.4 * abs(state.value)
+    ceiling = state.value + (noise if -first_slope < noise else 0)
     short, long, length, cut, best = 0.0, math.inf, 1.0, 0.5, None
     for _ in range(_MOST_TRIALS if first_slope < 0 else 0):
         position = state.position + length * state.direction

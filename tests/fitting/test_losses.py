@@ -162,6 +162,20 @@ def test_poisson_with_tiny_or_huge_counts(solver, mean):
     assert_allclose(result.path[-1], glm(x, y, "poisson").params, rtol=1e-7)
 
 
+def test_a_row_without_weight_cannot_overflow(backend):
+    X, y, *_ = Scenario(200, 2, "poisson").block()
+    X[:2], weight = [[1e9], [-1e9]], np.arange(200) > 1
+    result = trigrad.fit(X, y, loss="poisson", sample_weight=weight, backend=backend)
+    assert_allclose(result.path[-1], glm(X[2:], y[2:], "poisson").params, rtol=1e-9)
+
+
+def test_a_huge_outlier_on_its_own_side_is_not_separation():
+    X, y, *_ = Scenario(300, 1, "logistic").block()
+    expected = glm(X, y, "logistic").params
+    X, y = np.append(X, 1e9 * np.sign(expected[1])), np.append(y, 1)
+    assert_allclose(trigrad.fit(X, y, loss="logistic").path[-1], expected, rtol=1e-6)
+
+
 def separated(kind):
     if kind == "iris":
         X, species = load_iris(return_X_y=True)

@@ -45,7 +45,7 @@ PRINT_PEAK = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split(
 
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
-    """Run a script and give what it printed and its peak in MB. Bytecode is cached, as installed."""
+    """Run a script for its output and its peak in MB. Bytecode is cached, as when installed."""
     cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": tmp_path_factory.mktemp("pyc")}
 
     def run(script, *words):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -89,6 +90,15 @@ def _rows_per_chunk(width: int) -> int:
     return max(_CELLS_PER_CHUNK // max(width, 8), 1024)
 
 
+def _read_ahead(batches: Iterator[Any]) -> Iterator[Any]:
+    """The next batch is decoded while the caller works on this one."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
+
+
 class TypedPart(Part):
     def _name_columns(self, header: Sequence[str]) -> None:
         if len(header) > MAX_COLUMNS:
@@ -163,7 +173,8 @@ class ParquetPart(TypedPart):
         fields = [self._fields[self._places[name]] for name in names]
         start = self._start
         with self.file.reading(), self._open() as parquet:
-            for batch in parquet.iter_batches(_rows_per_chunk(len(names)), self._groups, fields):
+            batches = parquet.iter_batches(_rows_per_chunk(len(names)), self._groups, fields)
+            for batch in _read_ahead(batches):
                 columns = [batch[field] for field in fields]
                 yield partial(self._chunk, names, columns, start), len(batch) / self.rows
                 start += len(batch)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.utils.dlpack import from_dlpack
 
 from trigrad.autodiff import SAME_EVERYWHERE, SPECIAL_FUNCTIONS, Compilation, Floats
 
@@ -58,7 +59,7 @@ class TorchAutodiff:
             if min(values.strides, default=0) < 0:
                 values = values.copy()
             # Unlike from_numpy, this shares a read-only array without a warning.
-            share = torch.from_numpy if values.flags.writeable else torch.from_dlpack
+            share = torch.from_numpy if values.flags.writeable else from_dlpack
             values = share(values).to(self._backend.target)
         return values if dtype is None else values.to(getattr(torch, dtype.name))
 

@@ -75,7 +75,7 @@ def errors_seen(peer, case):
 
 
 def best_score(peer, cases):
-    """Right verdicts under the measure and threshold that suit the peer best on these very cases."""
+    """Right verdicts under the measure and threshold that suit the peer best on these cases."""
     with warnings.catch_warnings(action="ignore"):
         errors = np.array([errors_seen(peer, case) for case in cases]).T
     labels = np.array([case.correct for case in cases])

@@ -89,9 +89,9 @@ def diagnose(found: Comparison, context: Context, elsewhere: list[tuple[Floats, 
     if cause := _reordering(found, context):
         return Fault("order", cause)
     kind = "partial" if (~wrong & (measured | found.confirmed)).any() else "other"
-    if elsewhere and hand.any() and all(np.array_equal(hand, other) for other, _ in elsewhere):
-        if not all(np.allclose(found.reference, true, equal_nan=True) for _, true in elsewhere):
-            return Fault(kind, _ALWAYS_THE_SAME)
+    is_stuck = hand.any() and all(np.array_equal(hand, other) for other, _ in elsewhere)
+    if is_stuck and not all(np.allclose(found.reference, g, equal_nan=True) for _, g in elsewhere):
+        return Fault(kind, _ALWAYS_THE_SAME)
     return Fault(kind, "; ".join(_causes(found, context)))
 
 

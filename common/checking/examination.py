@@ -50,7 +50,8 @@ class Examination:
                 return self._blame(fault, start)
             if variation:
                 return self._report("inconclusive", variation)
-            return self._visit_probes() or self._compare()
+            habit = self._visit_probes()
+            return self._blame(*habit) if habit else self._compare()
         except ShapeError as error:
             self._state.restore()
             fault = diagnose_shape(error, problem, self._reference_at(start))
@@ -63,7 +64,7 @@ class Examination:
         self._visits.append((Point(self._problem.start, True), hand))
         return fault
 
-    def _visit_probes(self) -> Report | None:
+    def _visit_probes(self) -> tuple[Fault, Floats] | None:
         for point in self._probes:
             try:
                 hand, fault = habits.call_twice(self._problem, point.x, len(self._visits) == 1)
@@ -74,7 +75,7 @@ class Examination:
             if np.isfinite(hand.gradient).all() or not self._problem.overflows(point.x):
                 self._visits.append((point, hand))
             if fault:
-                return self._blame(fault, point.x)
+                return fault, point.x
         return None
 
     @cached_property

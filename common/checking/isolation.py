@@ -99,7 +99,7 @@ class _Saved(NamedTuple):
 
 
 class Snapshot:
-    """The state of all that is reachable from the roots; of large arrays, optionally the shape only."""
+    """The state of all that the roots reach, with or without large arrays' contents."""
 
     def __init__(self, roots: Any, enter_code: bool = True, copy_large: bool = True) -> None:
         self.things = list(reachable(roots, enter_code).values())
@@ -133,8 +133,9 @@ def _save(thing: Any, copy_large: bool) -> Iterator[_Saved]:
         yield _save_dict(thing, thing)
     elif isinstance(thing, list | deque | set):
         parts = list(thing)
-        refill = thing.update if isinstance(thing, set) else thing.extend
-        yield _Saved(thing, lambda: not _same(thing, parts), lambda: (thing.clear(), refill(parts)))  # type: ignore[func-returns-value]
+        yield _Saved(
+            thing, lambda: not _same(thing, parts), partial(_refill_collection, thing, parts)
+        )
     elif isinstance(thing, CellType):
         yield from _save_attributes(thing, {"cell_contents": _contents(thing)})
     elif hasattr(type(thing), "iloc"):
@@ -166,6 +167,11 @@ def _refill(array: Any, old: Any) -> None:
     if array.shape != old.shape:
         array.resize(old.shape, refcheck=False)
     array[...] = old
+
+
+def _refill_collection(thing: list[Any] | deque[Any] | set[Any], parts: list[Any]) -> None:
+    thing.clear()
+    (thing.update if isinstance(thing, set) else thing.extend)(parts)
 
 
 def _same(now: Any, old: Any) -> bool:

@@ -165,7 +165,7 @@ def _match(node: Any, found: Any, where: str) -> list[NDArray[Any]]:
             raise ShapeError(f"{where} is {sketch(found)}, not a dict with {listing(node)}")
         pairs = [(part, found[_key_for(key, found, where)], key) for key, part in node.items()]
     else:
-        is_sequence = isinstance(found, list | tuple) or getattr(found, "ndim", 0)
+        is_sequence = isinstance(found, list | tuple) or getattr(found, "ndim", 0) > 0
         if not is_sequence or len(found) != len(node):
             raise ShapeError(f"{where} is {sketch(found)}, but `at` has {len(node)} parts there")
         pairs = list(zip(node, found, range(len(node)), strict=True))

@@ -45,6 +45,10 @@ class Report(Printable):
         return self.verdict == "correct"
 
     @property
+    def at_probe(self) -> bool:
+        return self.probe is not None
+
+    @property
     def entries(self) -> list[str]:
         """The names of the wrong entries."""
         return [self.name(int(entry)) for entry in np.flatnonzero(self.wrong)]

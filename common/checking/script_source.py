@@ -168,8 +168,8 @@ def _describe(node: ast.stmt) -> Statement:
     reads = {
         part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load)
     }
-    if isinstance(node, ast.FunctionDef) or isinstance(getattr(node, "value", None), ast.Lambda):
-        reads -= _locals(getattr(node, "value", node))
+    if isinstance(function := getattr(node, "value", node), ast.FunctionDef | ast.Lambda):
+        reads -= _locals(function)
     elif isinstance(node, ast.ClassDef):
         methods = [part for part in node.body if isinstance(part, ast.FunctionDef)]
         rest = [
@@ -234,7 +234,7 @@ def _sets_up(statement: Statement) -> bool:
 
 def dotted(node: ast.expr) -> str:
     """'np.random.seed'; what is not a name shows as a question mark."""
-    names = []
+    names: list[str] = []
     while isinstance(node, ast.Attribute):
         names, node = [node.attr, *names], node.value
     return ".".join([getattr(node, "id", "?"), *names])

@@ -1,4 +1,4 @@
-"""Hand gradients that ship in SciPy, statsmodels and scikit-learn: right, and wrong once altered."""
+"""Hand gradients that ship in SciPy, statsmodels and scikit-learn, as is and altered."""
 
 import numpy as np
 import pytest

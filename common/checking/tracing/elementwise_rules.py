@@ -126,11 +126,9 @@ def _piecewise(x: Any, conditions: Any, pieces: Any) -> Any:
 
 @rule("clip")
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for limit, bound in ((np.maximum, a_min), (np.maximum, min)):
-        x = x if bound is None else limit(x, bound)
-    for limit, bound in ((np.minimum, a_max), (np.minimum, max)):
-        x = x if bound is None else limit(x, bound)
-    return x
+    low, high = a_min if min is None else min, a_max if max is None else max
+    x = x if low is None else np.maximum(x, low)
+    return x if high is None else np.minimum(x, high)
 
 
 @rule("nan_to_num")

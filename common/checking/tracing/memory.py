@@ -85,8 +85,10 @@ class Memory:
 
     def positions(self, view: NDArray[Any]) -> NDArray[np.intp]:
         found = np.full(view.shape, self._offset(view), np.intp)
-        for steps, stride in zip(np.indices(view.shape, sparse=True), view.strides, strict=True):
-            found += steps * (stride // view.itemsize)
+        for axis, stride in enumerate(view.strides):
+            np.moveaxis(found, axis, -1)[:] += np.arange(view.shape[axis]) * (
+                stride // view.itemsize
+            )
         return found
 
     def _offset(self, view: NDArray[Any]) -> int:

@@ -89,6 +89,15 @@ def _without_nan(x: Any) -> Any:
     return np.where(np.isnan(as_array(x)), 0, x)
 
 
+@rule("quantile")
+def _quantile(x: Any, q: Any, axis: int | None = None) -> Any:
+    ordered = np.moveaxis(_along("sort", x, axis), axis or 0, 0)
+    place = np.asarray(q) * (len(ordered) - 1)
+    low, high = np.floor(place).astype(int), np.ceil(place).astype(int)
+    share = (place - low).reshape(place.shape + (1,) * (ordered.ndim - 1))
+    return ordered[low] * (1 - share) + ordered[high] * share
+
+
 RULES.update(
     prod=lambda x, axis=None, *, keepdims=False: reduce_by("prod", x, axis, keepdims),
     std=lambda *args, **options: np.sqrt(_var(*args, **options)),
@@ -105,15 +114,6 @@ RULES.update(
     percentile=lambda x, q, axis=None: _quantile(x, np.divide(q, 100), axis),
 )
 RULES["method.sort"] = lambda x, axis=-1: x.overwrite(np.sort(x, axis).node)  # type: ignore[attr-defined]
-
-
-@rule("quantile")
-def _quantile(x: Any, q: Any, axis: int | None = None) -> Any:
-    ordered = np.moveaxis(_along("sort", x, axis), axis or 0, 0)
-    place = np.asarray(q) * (len(ordered) - 1)
-    low, high = np.floor(place).astype(int), np.ceil(place).astype(int)
-    share = (place - low).reshape(place.shape + (1,) * (ordered.ndim - 1))
-    return ordered[low] * (1 - share) + ordered[high] * share
 
 
 @rule("diff")

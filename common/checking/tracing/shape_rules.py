@@ -12,7 +12,6 @@ import numpy as np
 from trigrad.checking.tracing.flavours import Matrix
 from trigrad.checking.tracing.memory import owner_of
 from trigrad.checking.tracing.recording import (
-    alike,
     apply,
     as_array,
     holds_variable,
@@ -241,7 +240,7 @@ def _concatenate(parts: Any, axis: int | None = 0, **_: Any) -> Any:
 
 @rule("stack")
 def _stack(parts: Any, axis: int = 0) -> Any:
-    return np.moveaxis(StandIn(active().record("stack", alike(*parts))), 0, axis)  # type: ignore[arg-type]
+    return np.moveaxis(apply("stack", *parts), 0, axis)
 
 
 @rule("hstack")

@@ -54,8 +54,6 @@ DERIVATIVES = {
     "poisson": Derivatives(lambda _, z, y: np.exp(z) - y, lambda _, z, y: np.exp(z)),
 }
 
-# Up to this many numbers, fewer calls beat less copying.
-_SMALL = 160_000
 # Fresh memory is slow, so this many chunks share their buffers.
 _CHUNKS_PER_SPAN = 16
 
@@ -73,7 +71,8 @@ class NumpyBackend:
     def gram(self, block: Block, shift: Floats) -> Floats:
         block = block if type(block.X) is type(block.y) is np.ndarray else block.on_host()
         rows, width = block.X.shape
-        if rows * (width + 6) <= _SMALL:
+        if rows * (width + 2) <= (CHUNK_ELEMENTS if width > 1 else 15_000):
+            # Up to one chunk, fewer calls and buffers beat less copying.
             with np.errstate(all="ignore"):
                 design = block.design(shift, self.dtype)
                 return np.asarray(np.dot(design.T, design), np.float64)

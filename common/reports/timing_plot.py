@@ -68,13 +68,14 @@ def _lines(panel: Axes, races: list[Race], names: list[str]) -> None:
         panel.axvline(size, color=figures.GREY, linewidth=0.8)
         panel.plot(size, seconds, "x", color="black", markersize=8)
         words = f"{leader} leads from {float(f'{size:.2g}'):,.0f} "
-        style: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "bottom", "fontsize": "small"}
+        style: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "top", "fontsize": "small"}
+        style["bbox"] = {"color": "white", "alpha": 0.8, "pad": 0}
         figures.write(
-            panel.text(size, 0.02, "", transform=panel.get_xaxis_transform(), **style), words
+            panel.text(size, 0.98, "", transform=panel.get_xaxis_transform(), **style), words
         )
     panel.set(xscale="log", yscale="log")
     figures.label(panel, x="rows x columns", y="seconds")
-    figures.legend(panel, entries)
+    figures.legend(panel, entries, loc="lower right")
 
 
 def _bars(panel: Axes, races: list[Race], names: list[str]) -> None:

@@ -91,7 +91,7 @@ def on_each_backend(options: Options) -> dict[str, Contestant]:
 
 
 def _seconds_each(races: list[Race]) -> float:
-    return min(1.0, max(0.15, 4 / len(races)))
+    return min(1.0, max(0.12, 3 / len(races)))
 
 
 def _refuse(owner: str, **given: Any) -> None:

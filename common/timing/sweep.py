@@ -19,7 +19,7 @@ from trigrad.timing.scenarios import Scenario
 SHAPES = ((100, 10), (1_000, 10), (10_000, 10), (100_000, 10), (1_000_000, 10))
 # To choose for other shapes, `auto` needs widths as well as lengths.
 SHAPES_TO_REMEMBER = (
-    *((300, 3), (300, 30), (30_000, 3), (3_000, 150)),
+    *((300, 10), (30_000, 3), (3_000, 150)),
     *((30_000, 30), (1_000_000, 3), (30_000, 150), (300_000, 30)),
 )
 _TOLERANCE = {"float64": 1e-7, "float32": 1e-2}

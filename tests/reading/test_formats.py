@@ -160,3 +160,9 @@ def test_the_files_of_statsmodels_read_as_in_pandas(name, target, features):
     data = trigrad.read(path, target, features)
     assert data.y.tolist() == pytest.approx(frame[target].tolist(), rel=1e-15)
     np.testing.assert_allclose(data.X, expected, rtol=1e-15)
+
+
+def test_a_sheet_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("trigrad.reading.workbooks.MAX_SHEET_CELLS", 11)
+    with pytest.raises(trigrad.InputError, match="spans more than 11 cells"):
+        trigrad.read(workbook(only=TABLE))

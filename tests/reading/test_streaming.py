@@ -1,5 +1,6 @@
 """Large files and folders of parts give the answer of the same rows in memory."""
 
+import io
 import json
 import os
 import pickle
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 import trigrad
+from trigrad.cli import main
 from trigrad.reading import dataset, delimited, parts, surveys
 from trigrad.reading.converting import Tally
 
@@ -221,3 +223,15 @@ def test_predict_goes_on_where_a_late_cell_made_it_look_again(streamed):
     model = trigrad.fit({"x": [0, 1, 2]}, [0, 2, 4])
     Path("late.csv").write_text("x;z\n" + "1;a\n" * 20_000 + "2,5;b\n")
     assert model.predict("late.csv") == pytest.approx([2] * 20_000 + [5])
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_progress_bar_shows_on_a_terminal_only(streamed, monkeypatch, terminal):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    monkeypatch.setattr("sys.stderr", screen)
+    monkeypatch.setattr("trigrad.text._SECONDS_BEFORE_BAR", -1)
+    monkeypatch.setenv("TERM", "xterm")
+    folder = write([table(), table()], "csv")
+    main(["fit", folder, "--features", "a"], standalone_mode=False)
+    assert ("Reading" in screen.getvalue()) == bool(screen.getvalue()) == terminal

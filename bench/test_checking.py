@@ -109,10 +109,12 @@ def chain(size):
 def test_one_wrong_entry_in_a_million(record):
     loss, grad, at = chain(1_000_000)
     slip = 1e-3 * (np.arange(at.size) == 765_432)
-    tracemalloc.start()
     began = time.perf_counter()
     report = trigrad.check(loss, lambda x: grad(x) + slip, at)
-    seconds, peak = time.perf_counter() - began, tracemalloc.get_traced_memory()[1]
+    seconds = time.perf_counter() - began
+    tracemalloc.start()
+    trigrad.check(loss, lambda x: grad(x) + slip, at)
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert report.entries == ["x[765432]"]
     record(

@@ -65,6 +65,11 @@ class Differences:
                 break
         return Slope(best.value, best.error + doubt)
 
+    def least_slope(self, direction: Floats) -> float:
+        """How steep the function surely is over the shortest step."""
+        slope, _, noise = self._rung(_SHORTEST_STEP, direction)
+        return float(abs(slope) - noise)
+
     def _ladder(self, direction: Floats) -> Iterator[Slope]:
         """Estimates from ever longer steps, up to half a unit for a parameter below 1."""
         longest = 2 * max(1, 1 / np.abs(direction).max())

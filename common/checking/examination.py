@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from trigrad.autodiff import Floats
 from trigrad.checking import habits
 from trigrad.checking.curvature import compare_hessian
 from trigrad.checking.diagnosis import Fault, context_of, diagnose
+from trigrad.checking.differences import EPS
 from trigrad.checking.format_faults import diagnose_shape, diagnose_truncation
 from trigrad.checking.isolation import Snapshot
 from trigrad.checking.judging import DIFFERENCES, Comparison, Judge, Precision
@@ -24,6 +26,9 @@ from trigrad.checking.report import Report, spell_point
 from trigrad.checking.user_code import UserCodeError
 from trigrad.errors import InputError
 from trigrad.text import counted, listing
+
+# How Python's own numbers say what NumPy says with NaN.
+_UNDEFINED = re.compile("math domain error|expected a (positive|nonnegative) input|complex")
 
 
 class Examination:
@@ -69,6 +74,10 @@ class Examination:
             try:
                 hand, fault = habits.call_twice(self._problem, point.x, len(self._visits) == 1)
             except (UserCodeError, ShapeError) as error:
+                if _UNDEFINED.search(str(error)):
+                    return Fault(
+                        "nonfinite", f"it fails where the loss is finite. {error}"
+                    ), point.x
                 self._notes[:] = [f"A probe was skipped, though the loss is finite there. {error}"]
                 continue
             # Far out, a sound formula may overflow.
@@ -111,7 +120,8 @@ class Examination:
             if point.ordinary
         ]
         small, near_origin = self._domain.settle(self._problem.start / 500), 0 * around[0]
-        if self._domain.is_ordinary(small):
+        leeway = 1000 if self._precision.eps == EPS else 1  # a pole at 0 must not blunt the check
+        if self._domain.change(small) <= leeway * self._domain.ordinary_change:
             near_origin = self._reference_at(small)
             if np.isnan(near_origin).all():
                 near_origin[:] = self._domain.inside(self._gradient, small)

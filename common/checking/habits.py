@@ -42,7 +42,7 @@ def precision(things: Iterable[Any], dtypes: Iterable[np.dtype[Any]]) -> Precisi
             kinds.update(kind for kind in np.ravel(thing.dtypes) if isinstance(kind, np.dtype))
         elif autodiff := owner(thing):
             kinds.add(autodiff.to_numpy(thing.reshape(-1)[:0]).dtype)
-    if names & _SINGLE_NAMES:
+    if names & _SINGLE_NAMES or {"astype", "f"} <= names:
         kinds.add(np.dtype(np.float32))
     eps = max([EPS, *(float(np.finfo(kind).eps) for kind in kinds if kind.kind in "fc")])
     epsilon = max(c for c in constants if isinstance(c, float) and c <= _LARGEST_EPSILON)

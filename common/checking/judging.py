@@ -69,7 +69,7 @@ class Judge:
         self._typical = ordered[len(ordered) // 2]
         # Where p rounds to 1, the entry 1 - p is tiny, but has the rounding of larger terms.
         largest = np.maximum(ordered[-1], np.nan_to_num(np.abs(unsaturated), posinf=0))
-        self._floor = 16 * precision.eps * largest + 1e-290
+        self._floor = max(16 * precision.eps, 1e4 * EPS) * largest + 1e-290
 
     def by_reference(
         self, source: Reference, x: Floats, hand: Floats, exact: Floats, is_probe: bool
@@ -139,7 +139,7 @@ class Judge:
             found.reference[group] = slope.value / steps
             found.tolerance[group] = allowed / abs(steps)
             # NaN is no mistake where the true slope is infinite.
-            is_fair = math.isfinite(terms[0]) or slope.error <= 10 * largest
+            is_fair = math.isfinite(terms[0]) or differences.least_slope(direction) <= 30 * largest
             found.wrong[group] = not agrees and math.isfinite(slope.error) and is_fair
 
     def _is_sharp(self, blur: Floats, scale: Floats, x: Floats) -> Mask:

@@ -156,7 +156,10 @@ class Problem:
         role = "hess" if self.hess or "hess" in self.returns else "hess_diag"
         result = result if self.hess else self._named(result)[role]
         if role == "hess_diag":
-            return form.layout.flatten(result)
+            try:
+                return form.layout.flatten(result)
+            except ShapeError as error:
+                raise ShapeError(str(error).replace("gradient", "Hessian diagonal", 1)) from None
         matrix = to_numpy(result @ np.eye(size) if hasattr(result, "matvec") else result)
         if matrix.dtype.kind not in "biuf" or matrix.size not in (size, size * size):
             raise ShapeError(f"the Hessian is {sketch(result)}, but should be {size} by {size}")

@@ -2,6 +2,7 @@
 
 import json
 import math
+import queue
 import threading
 
 import numpy as np
@@ -185,6 +186,13 @@ def test_probes_stay_inside_the_bounds(bounds):
     assert trigrad.check(loss, np.ones_like, np.array([0.0, 2.0]), bounds=bounds)
 
 
+def test_an_infinite_slope_may_be_infinite_but_a_finite_one_must_be_defined():
+    assert trigrad.check(lambda w: np.sqrt(w).sum(), lambda w: 0.5 / np.sqrt(w), np.arange(3.0))
+    assert (
+        trigrad.check(lambda x: abs(x) ** 1.5, lambda x: 1.5 * math.sqrt(x), 1).kind == "nonfinite"
+    )
+
+
 def test_probes_where_the_loss_raises_are_skipped():
     assert trigrad.check(math.log, lambda s: 1 / abs(s), 0.01)
 
@@ -213,22 +221,22 @@ def test_closures_and_globals_are_as_they_were():
 
 
 def test_other_threads_see_no_difference():
-    seen, look = [], lambda: (np.asarray, np.zeros, math.exp, float, np, math)
-
-    def loss(w):
-        observer.run()
-        return math.exp(float(np.asarray(w)[0]))
+    def look():
+        return np, math, np.asarray, np.zeros, math.exp, float, type(np.zeros(1))
 
     class Observer(threading.Thread):
         def run(self):
-            seen.append(look() == before)
-            results.put(seen[-1])
+            seen.put(look())
 
-    import queue
+    def loss(w):
+        observer = Observer()
+        observer.start()
+        observer.join()
+        return math.exp(float(np.asarray(w)[0]))
 
-    before, observer, results = look(), Observer(), queue.SimpleQueue()
+    seen = queue.SimpleQueue()
     assert "torch" in trigrad.assert_gradient(loss, np.exp, np.ones(1)).references
-    assert all(results.get() for _ in range(results.qsize()))
+    assert {seen.get() for _ in range(seen.qsize())} == {look()}
 
 
 def test_an_exception_is_shown_as_the_users_own():

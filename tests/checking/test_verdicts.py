@@ -33,9 +33,10 @@ def test_shared_cases_with_both_backends(case):
     assert report.references == ("jax", "torch")
 
 
+@pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("case", field_cases.CASES, ids=lambda case: case.name)
-def test_cases_from_other_fields(case):
-    assert_labelled(trigrad.check(*case.make()), case)
+def test_cases_from_other_fields(case, seed):
+    assert_labelled(trigrad.check(*case.make(seed=seed)), case)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -34,7 +34,8 @@ def diagnose_truncation(
     if not np.isfinite(hand).all():
         return None
     is_integer = any(dtype.kind in "iu" for dtype in dtypes)
-    if (is_integer or hand.any()) and np.all(hand == np.trunc(true)) and np.any(true % 1):
+    is_no_coincidence = is_integer or (np.abs(hand).max() > 1 and not np.any(found.hand % 1))
+    if is_no_coincidence and np.all(hand == np.trunc(true)) and np.any(true % 1):
         return _TRUNCATED
     with suppress(InputError):
         from_floats = problem.hand(found.x, as_floats=True).gradient

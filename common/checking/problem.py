@@ -279,13 +279,15 @@ class Problem:
         assert self.grad
         if self.returns:
             named = self._named(result)
-            return named.get("grad", named)
-        if self.is_one_function:
+            result = named.get("grad", named)
+        elif self.is_one_function:
             if not self._is_pair(result):
                 raise InputError("Pass `grad`, or `returns` to say what the one function returns.")
-            return result[1]
-        if (self.grad.by_name or self.grad.holder) and not hasattr(result, "keys"):
-            parts = [result] if len(self.at) == 1 and not isinstance(result, tuple) else result
+            result = result[1]
+        is_unnamed = not isinstance(result, Mapping)
+        if is_unnamed and (self.grad.by_name or self.grad.holder is not None):
+            is_bare = len(self.at) == 1 and not (isinstance(result, tuple) and len(result) == 1)
+            parts = [result] if is_bare else result
             if hasattr(parts, "__len__") and len(parts) == len(self.at):
                 return dict(zip(self.at, parts, strict=True))
         return result

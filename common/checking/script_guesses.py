@@ -46,8 +46,12 @@ def candidates(script: Script) -> tuple[list[str], list[str]]:
 
 
 def parameters_among(names: list[str]) -> list[str]:
+    if len(names) == 1 or {"A", "x"} <= set(names):  # in A x = b, the unknown is x
+        return [name for name in names if len(names) == 1 or name == "x"]
     found = [name for name in names if _PARAMETER.fullmatch(stem(name))]
-    return names if len(names) == 1 else found
+    # Beside weights, m is the number of rows, and c and p are constants.
+    has_weights = any(stem(name) not in ("m", "c", "p", "b") for name in found)
+    return [name for name in found if not (has_weights and stem(name) in ("m", "c", "p"))]
 
 
 def returned(script: Script, function: str, parameters: list[str]) -> tuple[str, ...] | None:

@@ -266,20 +266,22 @@ def descends(node: ast.AST) -> bool:
     return any(updated_in(loop) for loop in loops)
 
 
-def updated_in(loop: ast.AST) -> list[str]:
+def updated_in(code: ast.AST) -> list[str]:
     """The names that take a step of descent."""
-    names = []
-    for part in ast.walk(loop):
+    steps: list[tuple[ast.expr, ast.expr]] = []
+    for part in ast.walk(code):
         match part:
-            case ast.AugAssign(target=target, op=ast.Sub() | ast.Add(), value=step):
-                pass
-            case ast.Assign(
-                targets=[target], value=ast.BinOp(left=old, op=ast.Sub() | ast.Add(), right=step)
-            ) if _root(old) == _root(target):
-                pass
-            case _:
-                continue
-        words = (getattr(word, "id", getattr(word, "attr", "")) for word in ast.walk(step))
-        if isinstance(step, ast.BinOp) and any(map(_RATE.fullmatch, words)):
-            names += _root(target)
-    return list(dict.fromkeys(names))
+            case ast.AugAssign(op=ast.Sub() | ast.Add()):
+                steps.append((part.target, part.value))
+            case ast.Assign(targets=[target], value=ast.BinOp(op=ast.Sub() | ast.Add()) as new):
+                steps += [(target, new.right)] if _root(new.left) == _root(target) else []
+            case ast.Return(value=ast.Tuple(elts=results) | ast.List(elts=results)):
+                steps += [(new.left, new.right) for new in results if isinstance(new, ast.BinOp)]
+    return list(
+        dict.fromkeys(name for old, step in steps if _has_rate(step) for name in _root(old))
+    )
+
+
+def _has_rate(step: ast.expr) -> bool:
+    words = (getattr(word, "id", getattr(word, "attr", "")) for word in ast.walk(step))
+    return isinstance(step, ast.BinOp) and any(map(_RATE.fullmatch, words))

@@ -129,6 +129,18 @@ def test_data_from_a_table(run, at):
     assert result.exit_code == 0
 
 
+def test_one_function_whose_arguments_come_from_a_call_of_minimize(run):
+    script = """
+import numpy as np
+from scipy.optimize import minimize
+def cost(x, A, b):
+    loss, grad = np.sum((A @ x - b) ** 2), 2 * A.T @ (A @ x - b)
+    return loss, grad
+minimize(cost, np.zeros(2), args=(np.ones((3, 2)), np.arange(3)), jac=True)
+"""
+    assert run("check", written(script)).exit_code == 0
+
+
 def test_a_method(run):
     result = run("check", written(CLASS) + ":model.step", "--wrt", "w", "--returns", "w,loss")
     assert "stateful" in result.stdout

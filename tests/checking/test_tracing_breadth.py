@@ -18,6 +18,7 @@ from scipy.spatial.distance import cdist, pdist
 
 import trigrad
 
+pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 rng = np.random.default_rng(0)
 X, y, counts = rng.normal(size=(8, 6)), rng.normal(size=8), rng.integers(0, 5, 8)
 table = pd.DataFrame(X, columns=list("abcdef")).assign(y=y)
@@ -123,7 +124,12 @@ def asks_about_types(w):
 def column_written_to_table(w):
     frame = table.copy()
     frame["fit"] = w[0] * frame.a + w[1] * frame["b"] ** 2
-    return ((frame["fit"] - frame.y) ** 2).mean() + frame.fit.std()
+    return ((frame["fit"] - frame.y) ** 2).mean() + frame.fit.std() / len(frame)
+
+
+def silenced_warnings(w):
+    with np.errstate(divide="ignore"):
+        return np.sum(a=np.log(abs(w))) + np.var(np.meshgrid(w, w)[0], dtype=float)
 
 
 def matrix_manners(w):
@@ -179,7 +185,7 @@ LOSSES = {
     **{f.__name__: f for f in (filled_buffer, writes_through_views, copies_stay_copies)},
     **{f.__name__: f for f in (masked_writes, repeated_indices, buffer_outside, imports_inside)},
     **{f.__name__: f for f in (reused_data_buffer, loops_and_branches, asks_about_types)},
-    **{f.__name__: f for f in (column_written_to_table, matrix_manners)},
+    **{f.__name__: f for f in (column_written_to_table, matrix_manners, silenced_warnings)},
     "methods": Net([Layer(2.0), Layer(0.5)], []).loss,
     "partial": partial(lambda w, A: A.dot(w).dot(A.dot(w)), A=X),
     "namespace": lambda w: settings.link(settings.data.dot(w)).sum() * Pair(*w[:2]).spread,
@@ -286,6 +292,10 @@ LOSSES = {
         + stats.nbinom.logpmf(counts, w[2], w[3])
         + stats.bernoulli.logpmf(counts > 1, w[5])
     ).sum(),
+    "entropy": lambda w: stats.entropy(w**2) + stats.entropy(W**2, np.exp(w), base=2),
+    "dirichlet": lambda w: stats.dirichlet.logpdf([0.2, 0.3, 0.5], np.exp(w[:3])),
+    "new series": lambda w: pd.Series(X @ w).std() + table.a.mul(w[0]).sub(table.y).abs().mean(),
+    "polynomial class": lambda w: np.polynomial.Polynomial(w)(t) @ special.erfcx(X @ w),
     "multivariate": lambda w: stats.multivariate_normal.logpdf(X[:, :3], w[:3], spd(w)).sum(),
 }
 

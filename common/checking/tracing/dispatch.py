@@ -44,6 +44,8 @@ class Foreign:
             return self._columns[name]
         if self._columns and name in self._real.columns:
             return self[name]
+        if self._columns and name == "index":
+            return wrap(self._real.index)
         if name == "dtype" and isinstance(self._real, type):
             return np.dtype(self._real)  # how NumPy reads `dtype=float` from a stranger
         return wrap(getattr(self.unwrapped(), name))
@@ -69,6 +71,9 @@ class Foreign:
         else:
             active().dispatch(operator.setitem, (self, key, value), {}, RULES["setitem"])
 
+    def __len__(self) -> int:
+        return len(self._real)
+
     def __iter__(self) -> Iterator[Any]:
         return map(wrap, self.unwrapped())
 
@@ -80,9 +85,7 @@ class Foreign:
 
 
 def _forward(name: str, reflected: bool = False) -> Callable[..., Any]:
-    function = {"len": len, "bool": bool, "repr": repr}.get(name) or getattr(
-        operator, f"__{name}__"
-    )
+    function = {"bool": bool, "repr": repr}.get(name) or getattr(operator, f"__{name}__")
 
     def method(*operands: Any) -> Any:
         return active().dispatch(function, operands[::-1] if reflected else operands, {}, in_turn)
@@ -100,7 +103,7 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"
     setattr(Foreign, f"__r{_name}__", _forward(_name, reflected=True))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "invert", "contains"):
     setattr(Foreign, f"__{_name}__", _forward(_name))
-for _name in ("len", "bool", "repr"):
+for _name in ("bool", "repr"):
     setattr(Foreign, f"__{_name}__", _forward(_name))
 
 
@@ -117,7 +120,7 @@ def wrap(value: Any) -> Any:
         return kind(map(wrap, value))
     if is_users(value) or (isinstance(value, type) and issubclass(value, BaseException)):
         return value
-    if isinstance(value, ModuleType) or callable(value):
+    if isinstance(value, ModuleType) or (callable(value) and not hasattr(kind, "__enter__")):
         return Foreign(value)
     return Foreign(value) if any(hasattr(kind, name) for name in _TAKES_ARRAYS) else value
 
@@ -173,6 +176,8 @@ def dispatch(
         return as_users(source)(*map(wrap, call.args), **call.options)
     if call.flavour is Matrix:
         call.args = [np.asarray(x) if isinstance(x, np.matrix) else x for x in call.args]
+    if not call.args and "a" in call.options:  # NumPy's name for the array
+        call.args = [call.options.pop("a")]
     out = call.options.pop("out", None)
     if isinstance(function, np.ufunc):
         out = call.args.pop() if len(call.args) > function.nin else out
@@ -229,7 +234,7 @@ def _find_rule(function: Any) -> Callable[..., Any] | None:
         return partial(RULES["object.__call__"], function)
     package, _, rest = (getattr(function, "__module__", None) or "").partition(".")
     section, name = rest.partition(".")[0], getattr(function, "__name__", "")
-    names = [f"{package}.{section}.{name}", f"{section or package}.{name}"]
+    names = [f"{package}.{section}.{name}", f"{section or package}.{name}", f"{package}.{name}"]
     if (package, section) in _UNDER_PLAIN_NAMES:
         names.append(name)
     return next((RULES[name] for name in names if name in RULES), None)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from trigrad.checking.tracing.flavours import Column
 from trigrad.checking.tracing.recording import alike, apply, as_array, numbers, rule, truth
 from trigrad.checking.tracing.stand_in import RULES, StandIn
 from trigrad.checking.tracing.tape import active
@@ -164,6 +165,9 @@ def _array(x: Any, dtype: Any = None, *, ndmin: int = 0, copy: Any = True, **_: 
 
 
 RULES["method.astype"] = RULES["astype"] = lambda x, dtype, **_: _array(x, dtype)
+RULES["pandas.Series"] = lambda data, index=None, name=None: Column(convert(data).node)
+for _name, _ufunc in {"add": np.add, "sub": np.subtract, "mul": np.multiply}.items():
+    RULES[f"object.{_name}"] = _ufunc
 RULES["method.copy"] = lambda x, order=None: _array(x)
 RULES["method.tolist"] = lambda x: [row.tolist() for row in x] if x.ndim else x
 rule("float64", "float32", "longdouble")(lambda x: convert(x, float))

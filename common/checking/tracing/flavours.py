@@ -51,6 +51,8 @@ class Column(StandIn):
     def to_numpy(self, *_: Any, **__: Any) -> StandIn:
         return plain(self)
 
+    add, sub, mul, div = StandIn.__add__, StandIn.__sub__, StandIn.__mul__, StandIn.__truediv__
+
     def abs(self) -> Any:
         return abs(self)
 

@@ -51,7 +51,9 @@ def _count(x: Any, axis: Any) -> int:
 
 
 @rule("var")
-def _var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _var(
+    x: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False
+) -> Any:
     x = as_array(x)
     centred = x - _mean(x, axis, keepdims=True)
     squares = (centred * centred.conj()).real if x.dtype.kind == "c" else centred**2
@@ -99,7 +101,7 @@ def _quantile(x: Any, q: Any, axis: int | None = None) -> Any:
 
 
 RULES.update(
-    prod=lambda x, axis=None, *, keepdims=False: reduce_by("prod", x, axis, keepdims),
+    prod=lambda x, axis=None, dtype=None, *, keepdims=False: reduce_by("prod", x, axis, keepdims),
     std=lambda *args, **options: np.sqrt(_var(*args, **options)),
     ptp=lambda x, axis=None: _max(x, axis) - _min(x, axis),
     any=lambda x, axis=None, **options: _sum(as_array(x) != 0, axis, **options) > 0,
@@ -165,6 +167,7 @@ def _polyval(coefficients: Any, x: Any) -> Any:
 
 
 RULES["polynomial.polyval"] = lambda x, c: _polyval(as_array(c)[::-1], x)
+RULES["polynomial.Polynomial"] = lambda c: partial(_polyval, as_array(c)[::-1])
 RULES["poly1d"] = lambda coefficients: partial(_polyval, coefficients)
 
 

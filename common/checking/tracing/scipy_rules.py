@@ -74,6 +74,7 @@ RULES.update(
     pseudo_huber=lambda delta, r: delta**2 * (np.sqrt(1 + (r / delta) ** 2) - 1),
     i0=lambda x: apply("i0e", x) * np.exp(abs(x)),
     i1=lambda x: apply("i1e", x) * np.exp(abs(x)),
+    erfcx=lambda x: 2 * np.exp(x * x + _log_ndtr(-math.sqrt(2) * x)),
     exp10=lambda x: 10.0**x,
     boxcox=lambda x, power: np.expm1(power * np.log(x)) / power,
 )
@@ -109,6 +110,11 @@ _LOG_DENSITIES: dict[str, Callable[..., Any]] = {
     "nbinom": lambda k, n, p: _log_choose(k + n - 1, k) + n * np.log(p) + _xlogy(k, 1 - p),
     "geom": lambda k, p: np.log(p) + _xlogy(k - 1, 1 - p),
 }
+_JOINT_LOG_DENSITIES: dict[str, Callable[..., Any]] = {
+    "dirichlet_gen": lambda x, alpha: (
+        _xlogy(alpha - 1, x.T).sum(-1) + _gammaln(alpha.sum()) - _gammaln(alpha).sum()
+    ),
+}
 # The logarithms of the chances below and above z.
 _LOG_TAILS: dict[str, Callable[..., tuple[Any, Any]]] = {
     "norm": lambda z: (_log_ndtr(z), _log_ndtr(-z)),
@@ -141,6 +147,9 @@ def _evaluate(method: str, distribution: Any, x: Any, /, *args: Any, **options: 
         return _multivariate_normal(x, distribution.mean, distribution.cov)
     if kind == "multivariate_normal_gen":
         return _multivariate_normal(x, *args, **options)
+    if kind in _JOINT_LOG_DENSITIES and method in ("logpdf", "logpmf"):
+        named = {name: as_array(value) for name, value in options.items()}
+        return _JOINT_LOG_DENSITIES[kind](*map(as_array, (x, *args)), **named)
     name, is_density = getattr(distribution, "name", kind), method in ("logpdf", "logpmf")
     if name not in (_LOG_DENSITIES if is_density else _LOG_TAILS):
         active().refuse(f"there is no rule for scipy.stats.{name}.{method}")
@@ -182,6 +191,13 @@ def _call(thing: Any, /, *args: Any, **options: Any) -> Any:
     arrays = np.broadcast_arrays(*map(as_array, args))
     entries = zip(*(array.ravel() for array in arrays), strict=True)
     return as_array([thing.pyfunc(*row, **options) for row in entries]).reshape(arrays[0].shape)
+
+
+@rule("stats.entropy")
+def _entropy(pk: Any, qk: Any = None, base: float = math.e, axis: int = 0) -> Any:
+    p, q = (as_array(x) / np.sum(x, axis, keepdims=True) for x in (pk, pk if qk is None else qk))
+    terms = -_xlogy(p, p) if qk is None else _xlogy(p, p) - _xlogy(p, q)
+    return np.sum(terms, axis) / math.log(base)
 
 
 def _distances(gaps: Any, metric: str) -> Any:

@@ -227,7 +227,7 @@ RULES["full_like"] = lambda x, fill_value, dtype=None: (
 
 
 @rule("broadcast_arrays")
-def _broadcast_arrays(*arrays: Any) -> Any:
+def _broadcast_arrays(*arrays: Any, subok: bool = False) -> Any:
     shape = np.broadcast_shapes(*map(np.shape, arrays))
     return tuple(np.broadcast_to(x, shape) for x in arrays)
 

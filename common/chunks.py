@@ -15,6 +15,8 @@ import numpy as np
 from trigrad.interface import Part
 
 CHUNK_ELEMENTS = 400_000
+# With more columns than this, BLAS's own threads have enough to do.
+NARROW = 250
 # Below this many numbers, starting threads costs more than they save.
 _ELEMENTS_PER_THREAD = 500_000
 

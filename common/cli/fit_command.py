@@ -34,6 +34,10 @@ def command(
     """Fit a linear model to a file, a folder or a glob; - is standard input."""
     dataset = read_dataset(files, flags)
     check_outputs([save, plot], dataset.paths)
+    if plot:
+        from trigrad.reports import figures, fit_plots
+
+        figures.file_format(plot)
     if resolve(flags).solver == "exact" and not plot:
         dataset.held_bytes = 0  # one pass will do
     with ExitStack() as stack:
@@ -46,7 +50,5 @@ def command(
     if save:
         result.save(save)
     if plot:
-        from trigrad.reports import figures, fit_plots
-
         figures.save(fit_plots.fit(result, dataset), plot)
     answer(result, as_json, result.succeeded)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trigrad.chunks import one_blas_thread
+from trigrad.chunks import NARROW, one_blas_thread
 from trigrad.errors import ConvergenceWarning, DivergenceError, notify
 from trigrad.fitting import least_squares
 from trigrad.fitting.choice import pick_backend
@@ -63,7 +63,7 @@ def fit_rows(rows: Rows, backend: Backend, options: Options) -> Fit:
     """The fit, however it ended. The last notice of one that failed says why."""
     # Tiny products never wake BLAS's threads and wide ones keep them busy; between, they spin.
     count, width = rows.whole.X.shape if rows.whole else (math.inf, len(rows.features or "x"))
-    if count * width < 20_000 or width > 250:
+    if count * width < 20_000 or width > NARROW:
         return _fit_rows(rows, backend, options)
     with one_blas_thread():
         return _fit_rows(rows, backend, options)

@@ -126,7 +126,7 @@ class _OnCluster:
 class _PieceRows(Rows):
     def __init__(self, dataset: Dataset) -> None:
         self._dataset, self._pieces = dataset, dataset.pieces()
-        self.features, self.target = dataset.features, dataset.target
+        self.features, self.target = dataset.encoding.features, dataset.target
 
     def total(self, task: Callable[[Block], Part]) -> Part:
         read = [

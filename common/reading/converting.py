@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from trigrad.errors import InputError
 from trigrad.interface import Block, Floats
@@ -18,7 +19,7 @@ from trigrad.reading.parts import Chunk, Numbers
 from trigrad.reading.source import Source
 from trigrad.text import listing
 
-_CELLS_PER_BLOCK = 2**21
+_CELLS_PER_BLOCK = 2**18
 
 
 class Misfit(InputError):
@@ -106,7 +107,9 @@ class Usable:
         width = len(encoding.features)
         for rows in slices(len(self.numbers), width):
             *features, y = (values[rows] for values in self.columns)
-            X = design(encoding.columns, features, np.empty((len(y), width), order="F"))
+            # Arrow's allocator keeps its memory, where the system's would fault each block in anew.
+            room = np.frombuffer(pa.allocate_buffer(8 * len(y) * width))
+            X = design(encoding.columns, features, room.reshape((len(y), width), order="F"))
             yield Block(X, y, None, self.numbers[rows])
 
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import reduce
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from trigrad.chunks import one_blas_thread
+from trigrad.chunks import NARROW
 from trigrad.errors import InputError, notify
 from trigrad.interface import Block, Floats, Part
 from trigrad.reading.arrays import ArrayRows
@@ -20,8 +22,9 @@ from trigrad.reading.columns import Category, Encoding, Number, design
 from trigrad.reading.converting import Misfit, Tally, Usable, usable_rows
 from trigrad.reading.names import Wanted
 from trigrad.reading.options import ReadOptions
-from trigrad.reading.rows import BlockRows, ColumnsChanged, Rows
-from trigrad.reading.source import Source, open_source
+from trigrad.reading.parts import Chunk
+from trigrad.reading.rows import ColumnsChanged, Rows
+from trigrad.reading.source import Result, Source, open_source
 from trigrad.text import Printable, counted, listing, plain
 
 SMALL_BYTES = 2**24  # read at once, so that a fault shows at once
@@ -96,7 +99,7 @@ class Dataset(Printable):
 
     def rows(self) -> Rows:
         if self._held is None and self._size() > self.held_bytes:
-            return _StreamedRows(self._blocks, self.encoding.features, self.target)
+            return _StreamedRows(self)
         X, y, _, numbers = self._whole()
         return ArrayRows(X, y, features=self.features, target=self.target, numbers=numbers)
 
@@ -155,30 +158,35 @@ class Dataset(Printable):
     def _size(self) -> int:
         return 8 * self.source.rows * (len(self.encoding.features) + 1)
 
-    def _pass(self) -> Iterator[Usable]:
+    def each_chunk(self, then: Callable[[Usable], Result]) -> Iterator[Result]:
+        """One pass. `then` runs on the threads that read."""
         piece = Piece(self.source, self.encoding)
         try:
-            yield from piece.usable()
+            yield from piece.each_chunk(then)
         except Misfit as misfit:
             self.reconsider(misfit)
         self.conclude(piece.tally)
 
-    def _blocks(self) -> Iterator[Block]:
-        return (block for usable in self._pass() for block in usable.blocks(self.encoding))
-
     def _whole(self) -> Block:
         while self._held is None:
             with suppress(ColumnsChanged):
-                self._held = _gathered(list(self._pass()), self.encoding)
+                self._held = _gathered(list(self.each_chunk(lambda usable: usable)), self.encoding)
         return self._held
 
 
-class _StreamedRows(BlockRows):
+class _StreamedRows(Rows):
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset, self._encoding = dataset, dataset.encoding
+        self.features, self.target = dataset.encoding.features, dataset.target
+
     def total(self, task: Callable[[Block], Part]) -> Part:
-        # Unless the rows are wide, reading is the work, and BLAS's idle threads spin against it.
-        is_narrow = len(self.features or ()) < 200
-        with one_blas_thread() if is_narrow else nullcontext():
-            return super().total(task)
+        def results(usable: Usable) -> Iterable[Part]:
+            # A wide block's result is large and keeps BLAS busy, so those are made one at a time.
+            lazily = map(task, usable.blocks(self._encoding))
+            return list(lazily) if len(self._encoding.features) <= NARROW else lazily
+
+        total: Part = reduce(operator.add, chain.from_iterable(self._dataset.each_chunk(results)))
+        return total
 
 
 @dataclass
@@ -190,17 +198,21 @@ class Piece:
     tally: Tally = field(default_factory=Tally)
 
     def __call__(self) -> Iterator[Block]:
-        return (block for usable in self.usable() for block in usable.blocks(self.encoding))
+        return chain.from_iterable(self.each_chunk(lambda usable: usable.blocks(self.encoding)))
 
-    def usable(self) -> Iterator[Usable]:
+    def each_chunk(self, then: Callable[[Usable], Result]) -> Iterator[Result]:
         self.tally = Tally()
         names = [column.name for column in self.encoding.every]
         numbers = [column for column in self.encoding.every if isinstance(column, Number)]
         plain = {each.name: each.marks[0] for each in numbers if each.marks and not each.unit}
-        work = partial(usable_rows, self.source, self.encoding)
-        for usable in self.source.map(work, names, "Reading", plain):
-            self.tally += usable.tally
-            yield usable
+
+        def work(chunk: Chunk) -> tuple[Tally, Result]:
+            usable = usable_rows(self.source, self.encoding, chunk)
+            return usable.tally, then(usable)
+
+        for tally, result in self.source.map(work, names, "Reading", plain):
+            self.tally += tally
+            yield result
 
 
 def _gathered(chunks: list[Usable], encoding: Encoding) -> Block:

@@ -23,7 +23,7 @@ Numbers = NDArray[np.int64]
 # Columns that may come as doubles, where that is quicker than text, and their decimal marks.
 Plain = Mapping[str, str]
 
-_CELLS_PER_CHUNK = 2**19
+_CELLS_PER_CHUNK = 2**20
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ class ParquetPart(TypedPart):
         shares, first, start = [], 0, self._start
         for last in range(1, len(self._sizes) + 1):
             rows = sum(self._sizes[first:last])
-            if rows * len(self.names) >= 32 * _CELLS_PER_CHUNK or last == len(self._sizes):
+            if rows * len(self.names) >= 16 * _CELLS_PER_CHUNK or last == len(self._sizes):
                 shares.append(ParquetPart(self.file, self._groups[first:last], start))
                 first, start = last, start + rows
         return shares

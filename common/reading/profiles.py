@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from trigrad.reading.cells import (
     Cells,
+    Mask,
     as_text,
     emptied,
     from_mask,
@@ -118,7 +119,7 @@ def _text_profile(cells: Cells) -> Profile:
     bare = without_unit(bare, unit)
     point, comma = (matching(bare, SPELLINGS[marks]) for marks in (".,", ",."))
     others = emptied(texts, from_mask(point | comma))
-    dmy, mdy, ymd = (~np.isnan(parse_dates(others, order)[0]) for order in DATE_ORDERS)
+    dmy, mdy, ymd = _possible_orders(others)
     flags = {
         "filled": np.ones(len(texts), bool),
         "number": point | comma,
@@ -133,6 +134,20 @@ def _text_profile(cells: Cells) -> Profile:
     counts = Counter({name: int(to_floats(times)[flag].sum()) for name, flag in flags.items()})
     words = texts.filter(from_mask(~flags["number"] & ~flags["date"]))[: _FEW_WORDS + 1]
     return Profile(counts, Counter({unit: counts["number"]}), set(words.to_pylist()))
+
+
+def _possible_orders(texts: Cells) -> list[Mask]:
+    """Which texts are dates in each order.
+
+    24-01-30, 24-01-31 and 24-02-01 are days in a row, not dates strewn over thirty years.
+    """
+    *others, year_first = readings = [parse_dates(texts, order)[0] for order in DATE_ORDERS]
+    masks = [~np.isnan(days) for days in readings]
+    if masks[-1].sum() > 2 and not ((masks[0] | masks[1]) & ~masks[-1]).any():
+        span = np.ptp(year_first[masks[-1]])
+        for days, mask in zip(others, masks, strict=False):
+            mask &= not mask.any() or np.ptp(days[mask]) <= 3 * span
+    return masks
 
 
 def _plain_profile(cells: Cells, filled: int) -> Profile:

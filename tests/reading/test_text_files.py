@@ -6,6 +6,7 @@ import gzip
 import io
 from datetime import date, datetime, timedelta
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -337,3 +338,11 @@ def test_any_content_gives_a_table_or_a_clear_error(content):
         assert str(error)
     else:
         assert np.isfinite(data.X).all() and data.X.shape == (len(data.y), len(data.features))
+
+
+@pytest.mark.filterwarnings("ignore::trigrad.TrigradWarning")
+@pytest.mark.parametrize("spelling", ["%y-%m-%d", "%y/%m/%d", "%d-%m-%y", "%m/%d/%y"])
+def test_two_digit_years_in_either_place(spelling):
+    days = [date(2024, 1, 1) + timedelta(3 * step) for step in range(60)]
+    Path("days.csv").write_text("\n".join(["day,y", *(f"{d:{spelling}},{d.day}" for d in days)]))
+    assert trigrad.read("days.csv").X[:, 0].tolist() == [(d - date(1970, 1, 1)).days for d in days]

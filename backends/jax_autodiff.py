@@ -114,9 +114,9 @@ class JaxDerivatives:
             return jax.lax.map(product, vectors, batch_size=_HESSIAN_ROWS_AT_ONCE)
 
         options = _quick_options() if compilation == "quick" else None
-        self._autodiff, self._is_compiled = autodiff, compilation != "none"
+        self._autodiff, self._compilation = autodiff, compilation
         self._value_then_grad, self._hessian_times = (
-            jax.jit(step, compiler_options=options) if self._is_compiled else step
+            jax.jit(step, compiler_options=options) if compilation != "none" else step
             for step in (value_then_grad, hessian_times)
         )
         self._copies: dict[int, tuple[NDArray[Any], jax.Array]] = {}
@@ -130,7 +130,7 @@ class JaxDerivatives:
 
     def _run(self, function: Callable[..., Any], x: Floats, *data: Any) -> Floats:
         with self._autodiff.scope():
-            if not self._is_compiled:
+            if self._compilation != "full":
                 return np.array(function(*map(self._autodiff.array, (x, *data))))
             # Start on the copies made last time, and see meanwhile whether they are stale.
             sent = {place: self._copy(place, a) for place, a in enumerate(data) if _is_costly(a)}

@@ -50,6 +50,8 @@ class Autodiff(Protocol):
     compiles: bool
     operations: Mapping[str, Callable[..., Any]]
 
+    def __hash__(self) -> int: ...
+
     def scope(self) -> AbstractContextManager[object]:
         """The settings under which this backend's arrays may be used."""
 

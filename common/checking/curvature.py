@@ -48,8 +48,10 @@ def compare_hessian(
         is_sharp = error <= 1e-2 * np.abs(reference) + 1e-4 * np.fmax(
             size, np.nanmax([1e-6, *diagonal])
         )
-        parts = (hand, reference, tolerance, ~agrees & np.isfinite(tolerance), agrees & is_sharp)
-        return Comparison(x, *(part.ravel() for part in parts), name)  # type: ignore[call-arg]
+        wrong, confirmed = (~agrees & np.isfinite(tolerance)).ravel(), (agrees & is_sharp).ravel()
+        return Comparison(
+            x, hand.ravel(), reference.ravel(), tolerance.ravel(), wrong, confirmed, name
+        )
 
     exact = compare(by_autodiff, source.name, relative) if source else None
     if exact and exact.confirmed.all():

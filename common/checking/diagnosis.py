@@ -55,7 +55,7 @@ class Context(NamedTuple):
 def context_of(problem: Problem, things: list[Any], found: Comparison) -> Context:
     """`things` are the objects that the user's functions can reach."""
     layout = problem.layout
-    shapes = [(len(thing),) for thing in things if isinstance(thing, list)]
+    shapes: list[tuple[int, ...]] = [(len(thing),) for thing in things if isinstance(thing, list)]
     shapes += [t.shape for t in things if isinstance(t, np.ndarray) or hasattr(type(t), "iloc")]
     lengths = {math.prod(shape): "values" for shape in shapes} | {layout.size: "parameters"}
     lengths |= {shape[1]: "columns" for shape in shapes if len(shape) > 1}
@@ -193,7 +193,7 @@ def _reordering(found: Comparison, context: Context) -> str | None:
         if len(set(names)) == len(names):
             return in_other_order(names, context.is_keyed)
     if places.size == 2:
-        return f"{listing(map(context.name, places))} are in each other's place: swap them"
+        return f"{listing(map(context.name, places.tolist()))} are in each other's place: swap them"
     if np.array_equal(origin, np.arange(origin.size)[::-1]):
         return "the values are right but come in reverse order"
     first = places[0]

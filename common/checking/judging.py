@@ -110,7 +110,17 @@ class Judge:
             self._compare_group(differences, direction, group, found, relative)
             if group.size > 1 and not found.confirmed[group].all():
                 waiting += np.array_split(group, min(group.size, _GROUPS))[::-1]
+        if found.wrong.any():
+            unrest = self._unrest(x, max(64 * self._precision.eps, 3e-6 if is_probe else 1e-7))
+            found.wrong &= ~(np.abs(hand - found.reference) <= found.tolerance + unrest)
         return found
+
+    def _unrest(self, x: Floats, radius: float) -> Floats:
+        """How rounding and kinks move the hand gradient, too close to x for differences to see."""
+        steps = [side * radius * self._domain.direction(x) for side in (1, -1) * 3]
+        nearby = [self._domain.inside(self._hand, self._domain.settle(x + step)) for step in steps]
+        spread: Floats = np.ptp(np.broadcast_arrays(x, *nearby)[1:], axis=0)
+        return 2 * np.nan_to_num(spread, posinf=0)
 
     def _relative(self, is_probe: bool) -> float:
         return self._precision.at_probes if is_probe else self._precision.relative
@@ -167,7 +177,7 @@ class Judge:
                 misses.append(
                     sum(self._domain.inside(self._hand, near) for near in pair) - sum(sides)
                 )
-            noise = _NOISE_MARGIN / 2 * np.nan_to_num(np.ptp(misses, axis=0), posinf=0)
+            noise = _NOISE_MARGIN / 2 * np.nan_to_num(np.ptp(np.array(misses), axis=0), posinf=0)
             is_nearest = radius == 64 * eps
             allowance = np.fmax(
                 allowance, noise + 2 * (high - low) if is_nearest else np.fmin(noise, most)

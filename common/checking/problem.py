@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from trigrad.autodiff import Floats
 from trigrad.checking.calling import (
     DOUBLE,
-    Args,
     Caller,
     Form,
     Function,
@@ -25,6 +24,7 @@ from trigrad.checking.calling import (
     read_attributes,
     values_of,
 )
+from trigrad.checking.options import as_args, as_names, check_returns, holder_of
 from trigrad.checking.parameters import (
     Block,
     Layout,
@@ -36,9 +36,6 @@ from trigrad.checking.parameters import (
 )
 from trigrad.checking.user_code import UserCodeError, describe, name_of
 from trigrad.errors import InputError
-from trigrad.text import listing, suggestion
-
-_ROLES = ("loss", "grad", "hess", "hess_diag", "_")
 
 
 class Hand(NamedTuple):
@@ -63,15 +60,15 @@ class Problem:
         returns: str | Sequence[str] | None = None,
         wrt: str | Sequence[str] | None = None,
     ) -> None:
-        holder, paths = _holder(loss, wrt), _names(wrt)
+        holder, paths = holder_of(loss, wrt), as_names(wrt)
         if paths:
             at = read_attributes(holder, paths) | dict(at or {})
         if at is None:
             raise InputError("Pass `at`, the parameters at which to take the gradient.")
-        self.at, self.args = at, _as_args(args)
-        self.returns = _names(returns) or (("loss", "grad") if grad is True else ())
+        self.at, self.args = at, as_args(args)
+        self.returns = as_names(returns) or (("loss", "grad") if grad is True else ())
         if self.returns:
-            _check_returns(self.returns, at)
+            check_returns(self.returns, at)
         is_same = grad is True or (callable(grad) and grad == loss)
         self.is_one_function = is_same or (grad is None and bool(self.returns))
         hand: Any = loss if self.is_one_function else grad
@@ -308,47 +305,6 @@ def _as_sequence(block: Block, values: Any) -> Any:
     return type(block.given)(values) if isinstance(block.given, list | tuple) else values
 
 
-def _as_args(args: Any) -> Args:
-    if isinstance(args, Mapping):
-        return dict(args)
-    return tuple(args) if isinstance(args, tuple | list) else (args,)
-
-
 def _as_float(value: Any) -> Any:
     is_whole = isinstance(value, np.ndarray) and value.dtype.kind in "iu"
     return value.astype(float) if is_whole else value
-
-
-def _names(names: str | Sequence[str | None] | None) -> tuple[str, ...]:
-    if isinstance(names, str):
-        return tuple(names.replace(",", " ").split())
-    return tuple("_" if name is None else name for name in names or ())
-
-
-def _holder(loss: Function, wrt: object) -> Any:
-    if not wrt:
-        return None
-    holder = getattr(loss, "__self__", None if hasattr(loss, "__code__") else loss)
-    if holder is None:
-        raise InputError(
-            "`wrt` names attributes, so the loss must be a method, such as model.step."
-        )
-    return holder
-
-
-def _check_returns(returns: tuple[str, ...], at: Any) -> None:
-    parameters = [str(name) for name in at] if isinstance(at, Mapping) else []
-    known = [*parameters, *_ROLES]
-    for name in returns:
-        if name not in known:
-            raise InputError(
-                f"`returns` has {name!r}, but may only name {listing(known, 20)}."
-                + suggestion(str(name), known)
-            )
-        if name != "_" and returns.count(name) > 1:
-            raise InputError(f"`returns` has {name!r} twice.")
-    missing = [name for name in parameters or ["grad"] if name not in returns]
-    if missing and "grad" not in returns:
-        raise InputError(
-            f"`returns` does not say where to find the gradient: it lacks {listing(missing)}."
-        )

@@ -144,11 +144,12 @@ class References:
     def _autodiffs(self, recording: Recording) -> list[Autodiff]:
         if native := self._problem.form.native:
             return [native]
-        names, found = likely_backends(), []
+        names = likely_backends()
         if len(names) == 1:
             raise TracingError("neither JAX nor PyTorch is installed")
         recording.at(self._x)  # before any import, which would be wasted if it fails
         is_small = self._problem.start.size <= _MOST_CONFIRMED_PARAMETERS
+        found: list[Autodiff] = []
         for name in names:
             if (is_small or not found or name in sys.modules) and (autodiff := autodiff_of(name)):
                 found.append(autodiff)

@@ -52,6 +52,7 @@ def quietly() -> Iterator[None]:
 
 def load_script(
     spec: str,
+    /,
     *,
     at: str | None = None,
     args: str | None = None,

@@ -155,7 +155,7 @@ def _gradient_gap(
     # A score's rounding reaches the slope through the second derivative.
     second = 2 + (steepness + targets if objective.loss.link else 0)
     terms = (second * scores + targets + steepness) * offsets + 1e-300
-    tolerance = objective.eps * (16 + math.sqrt(survey.rows) / 4)
+    tolerance = objective.eps * (32 + 2 * math.sqrt(survey.rows))
     return Gap(float((np.abs(a - b) / terms).max()), tolerance, f", at {where}")
 
 

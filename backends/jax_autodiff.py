@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -63,15 +63,13 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 class JaxAutodiff:
     name = "jax"
     compiles = True
-    operations = OPERATIONS
+    operations: Mapping[str, Callable[..., Any]] = OPERATIONS
 
     def __init__(self, backend: JaxBackend) -> None:
         self._backend = backend
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        with self._backend.scope(), jax.default_device(self._backend.target):
-            yield
+    def scope(self) -> AbstractContextManager[None]:
+        return self._backend.scope()
 
     def owns(self, value: object) -> bool:
         return isinstance(value, jax.Array)

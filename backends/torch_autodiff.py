@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -43,7 +43,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 class TorchAutodiff:
     name = "torch"
     compiles = False
-    operations = OPERATIONS
+    operations: Mapping[str, Callable[..., Any]] = OPERATIONS
 
     def __init__(self, backend: TorchBackend) -> None:
         self._backend = backend

@@ -19,7 +19,7 @@ from trigrad.checking.format_faults import diagnose_shape, diagnose_truncation
 from trigrad.checking.isolation import Snapshot
 from trigrad.checking.judging import DIFFERENCES, Comparison, Judge, Precision
 from trigrad.checking.parameters import ShapeError
-from trigrad.checking.probes import Domain, Point, probes
+from trigrad.checking.probes import Domain, Point, probes, symmetric_blocks
 from trigrad.checking.problem import Hand, Problem
 from trigrad.checking.references import References
 from trigrad.checking.report import Report, spell_point
@@ -154,10 +154,27 @@ class Examination:
             if found and np.all(np.abs(exact - found.reference) <= found.tolerance):
                 break
             opinion = self._judge.by_reference(source, x, hand.gradient, exact, place > 0)
+            found = found or opinion
+            if opinion and opinion.wrong.any() and self._is_symmetric(hand.gradient):
+                lopsided = self._with_skew_of(exact, hand.gradient)
+                opinion = self._judge.by_reference(source, x, lopsided, exact, place > 0)
             if opinion and not opinion.wrong.any():
                 return opinion
-            found = found or opinion
         return found or self._judge.by_differences(x, hand.gradient, place > 0)
+
+    def _is_symmetric(self, gradient: Floats) -> bool:
+        squares = [
+            gradient[at].reshape(side, side) for at, side in symmetric_blocks(self._problem.layout)
+        ]
+        return bool(squares) and all(np.allclose(square, square.T, atol=0) for square in squares)
+
+    def _with_skew_of(self, exact: Floats, gradient: Floats) -> Floats:
+        """Cholesky reads one triangle of a symmetric matrix, so only G + Gᵀ has a meaning."""
+        gradient = gradient.copy()
+        for entries, side in symmetric_blocks(self._problem.layout):
+            square = exact[entries].reshape(side, side)
+            gradient[entries] += ((square - square.T) / 2).ravel()
+        return gradient
 
     def _hessian_comparisons(self) -> Iterator[Comparison]:
         source, relative = next(iter(self._references.trusted), None), self._precision.relative

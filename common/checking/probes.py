@@ -81,7 +81,7 @@ class Domain:
 def probes(problem: Problem, domain: Domain) -> list[Point]:
     """Two points close by, a wider and a smaller one, and two with other signs."""
     start, base = problem.start, problem.value(problem.start)
-    symmetric = list(_symmetric_blocks(problem.layout))
+    symmetric = list(symmetric_blocks(problem.layout))
 
     def place(x: Floats) -> Floats:
         x = x.copy()
@@ -143,7 +143,7 @@ def _with_other_signs(
     return found
 
 
-def _symmetric_blocks(layout: Layout) -> Iterator[tuple[slice, int]]:
+def symmetric_blocks(layout: Layout) -> Iterator[tuple[slice, int]]:
     """Matrices that are symmetric on purpose, such as covariances. Their probes are too."""
     for block in layout.blocks:
         if len(block.shape) == 2 and block.shape[0] == block.shape[1]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,8 @@ from trigrad.checking.parameters import (
 )
 from trigrad.checking.user_code import UserCodeError, describe, name_of
 from trigrad.errors import InputError
+
+_PLAIN_MISTAKES = (IndexError, ArithmeticError)
 
 
 class Hand(NamedTuple):
@@ -131,6 +133,12 @@ class Problem:
             flat, [part.dtype for part in parts if part.ndim or part.dtype.kind == "f"], changed
         )
 
+    def bare_gradient(self) -> Callable[[], Any]:
+        """The user's own call at the start, with nothing around it, for timing."""
+        assert self.grad
+        caller, form = self.grad, self._hand_form[0]
+        return partial(caller, form.parameters(self.start), form.arguments(caller.args))
+
     def prepare(self) -> None:
         """Make the trial calls that show how the gradient takes its parameters."""
         assert self._hand_form
@@ -210,6 +218,9 @@ class Problem:
             layouts.append(Layout(lists_as_arrays(self.at), self._parameter_name()))
         errors: list[InputError] = []
         for form in forms(layouts, self.args, dtype):
+            # JAX forgives an index out of range, so trying it after one would hide the mistake.
+            if form.native and any(isinstance(e.__cause__, _PLAIN_MISTAKES) for e in errors[-1:]):
+                break
             try:
                 result = self._call(caller, form, form.parameters(self.start, keep_integers))
                 read(result)

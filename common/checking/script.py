@@ -62,9 +62,7 @@ def load_script(
     needs_gradient: bool = True,
 ) -> Loaded:
     """Load a script's loss and gradient, and the data that they need, without its training."""
-    parts = _SPEC.fullmatch(spec)
-    if not parts:
-        raise InputError("Name a script, as FILE.py or FILE.py:LOSS:GRAD.")
+    parts = _parts(spec)
     script = Script(Path(parts[1]))
     loss, grad = _choose(script, parts[2], parts[3], needs_gradient and not returns)
     names = [name for name in (loss, grad) if name]
@@ -82,6 +80,16 @@ def load_script(
     if order and not grad and "loss" not in order:
         order = returns
     return Loaded(functions[0], hand, point, others, order, wrt)
+
+
+def file_of(spec: str) -> Path:
+    return Path(_parts(spec)[1])
+
+
+def _parts(spec: str) -> re.Match[str]:
+    if not (parts := _SPEC.fullmatch(spec)):
+        raise InputError("Name a script, as FILE.py or FILE.py:LOSS:GRAD.")
+    return parts
 
 
 def _choose(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
@@ -58,11 +57,13 @@ def command(script: str | None, plot: str | None, as_json: bool, **flags: Any) -
     reading = {name: flags.pop(name) for name in ("data", "at", "args", "returns")}
     native, data = flags.pop("native"), reading["data"]
     if script:
+        from trigrad.checking.script import file_of
+
         refuse_data_flags(flags, "cannot be used with a script")
         if flags["loss"]:
             raise InputError("--loss names a built-in loss. Name a script's as FILE.py:LOSS.")
         flags |= _from_script(script, native, reading)
-        inputs = [_file_of(script), *filter(None, [data])]
+        inputs = [file_of(script), *filter(None, [data])]
     elif native or any(reading[name] for name in ("at", "args", "returns")):
         raise InputError("--at, --args, --returns and --native need a script.")
     elif data:
@@ -85,17 +86,13 @@ def command(script: str | None, plot: str | None, as_json: bool, **flags: Any) -
     answer(result, as_json, result.agree)
 
 
-def _file_of(script: str) -> Path:
-    return Path(re.sub(r"(:[\w.]+){1,2}$", "", script))
-
-
 def _from_script(script: str, native: tuple[str, ...], reading: dict[str, Any]) -> dict[str, Any]:
-    from trigrad.checking.script import load_script
+    from trigrad.checking.script import file_of, load_script
 
     load, versions = partial(load_script, **reading, needs_gradient=False), {}
     for word in native:
         backend, _, name = word.partition("=")
         if not name:
             raise InputError(f"Write --native BACKEND=NAME, such as jax=loss_jax, not {word!r}.")
-        versions[backend] = load(f"{_file_of(script)}:{name}").loss
+        versions[backend] = load(f"{file_of(script)}:{name}").loss
     return load(script)._asdict() | {"native": versions}

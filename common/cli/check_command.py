@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from trigrad.cli.output import answer, json_option
+from trigrad.saving import check_outputs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -61,9 +62,10 @@ def command(
     Only the statements that the two functions need are run: no training and no plots.
     """
     from trigrad.checking.checker import check
-    from trigrad.checking.script import load_script, quietly
+    from trigrad.checking.script import file_of, load_script, quietly
     from trigrad.checking.script_values import parse_bounds
 
+    check_outputs([plot], [file_of(script), *filter(None, [options["data"]])])
     limits = parse_bounds(bounds) if bounds else None
     with quietly():
         report = check(**load_script(script, **options)._asdict(), bounds=limits)

@@ -32,10 +32,7 @@ class _HandJob(Job):
         return Problem(**self.given)
 
     def call(self, problem: Problem, backend: Backend) -> Callable[[], Any]:
-        caller, form = problem.grad, problem._hand_form[0]
-        assert caller
-        at, args = form.parameters(problem.start), form.arguments(caller.args)
-        return lambda: caller(at, args)
+        return problem.bare_gradient()
 
     def result(self, problem: Problem, returned: Any) -> tuple[Any, Any]:
         return problem.value(problem.start), problem.gradient(problem.start)

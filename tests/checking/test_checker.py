@@ -316,3 +316,20 @@ def test_the_report_in_a_test_a_notebook_and_json():
 def test_bad_input_is_named(given, words):
     with pytest.raises(trigrad.InputError, match=words):
         trigrad.check(**{"loss": mse, "grad": mse_grad, "at": w0, "args": (X, y), **given})
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "correct"), (1.01, "wrong")])
+def test_a_symmetric_gradient_of_a_loss_that_reads_one_triangle(all_backends, factor, verdict):
+    def log_determinant(M):
+        return 2 * np.log(np.diag(np.linalg.cholesky(M))).sum()
+
+    covariance = np.cov(np.random.default_rng(0).normal(size=(3, 20)))
+    report = trigrad.check(log_determinant, lambda M: factor * np.linalg.inv(M), covariance)
+    assert report.verdict == verdict
+
+
+def test_an_index_out_of_range_is_the_users_error_even_beside_jax(all_backends):
+    import jax  # noqa: F401
+
+    with pytest.raises(trigrad.InputError, match="IndexError"):
+        trigrad.check(lambda w: w[5], lambda w: w, np.ones(2))

@@ -175,7 +175,7 @@ def _gram(block: Block, shift: Array, skip: Array, size: int, dtype: str) -> Arr
         if weight is not None:
             columns *= jnp.sqrt(weight).astype(dtype)
         gram = jnp.zeros((width + 2, width + 2))
-        for first, second in combinations_with_replacement(panels(width + 2), 2):
+        for first, second in combinations_with_replacement(panels(width + 2, 3), 2):
             gram = gram.at[first, second].set(columns[first] @ columns[second].T)
         return gram
 

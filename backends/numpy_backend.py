@@ -87,7 +87,7 @@ class NumpyBackend:
             if X.shape[0] * X.shape[1] <= CHUNK_ELEMENTS:
                 X = X[:]
         weight = None if weight is None else np.asarray(weight, self.dtype)
-        return Block(X, np.asarray(y, self.dtype), weight, numbers)
+        return Block(X, y, weight, numbers)
 
     def value_and_grad(self, block: Block, loss: Loss, params: Floats) -> tuple[float, Floats]:
         params = params.astype(self.dtype)
@@ -96,11 +96,13 @@ class NumpyBackend:
 
     def reweigh(self, block: Block, loss: Loss, params: Floats, floor: float) -> Block:
         params = params.astype(self.dtype)
-        weight = np.empty_like(block.y)
+        weight = np.empty(len(block.y), self.dtype)
 
         def fill(chunk: slice) -> int:
             z = _times(block.X[chunk], params[1:]) + params[0]
-            weight[chunk] = DERIVATIVES[loss.name].second(loss, z, block.y[chunk]) + floor
+            weight[chunk] = (
+                DERIVATIVES[loss.name].second(loss, z, block.y[chunk].astype(z.dtype)) + floor
+            )
             return len(z)
 
         sum_chunks(fill, *block.X.shape)
@@ -158,6 +160,7 @@ def _sums(block: Block, loss: Loss, params: Array) -> Floats:
     X, y, weight, _ = block
     z = _times(X, params[1:])
     z += params[0]
+    y = y.astype(z.dtype, copy=False)
     values, slopes = loss.formula(np, z, y), DERIVATIVES[loss.name].first(loss, z, y)
     if weight is not None:
         values, slopes = values * weight, slopes * weight

@@ -72,7 +72,7 @@ class TorchBackend:
             gram = centre.new_zeros((lanes, padded, padded))
             products = [
                 (gram[:, panel, panel.start :], design[..., panel].mT, design[..., panel.start :])
-                for panel in (panels(padded) if rows > 1000 else [slice(0, padded)])
+                for panel in (panels(padded, 4) if rows > 1000 else [slice(0, padded)])
             ]
             for span in spans(0, rows, len(buffer)):
                 X, y, weight = map(self._tensor, block.take(span)[:3])

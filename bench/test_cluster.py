@@ -1,12 +1,14 @@
 """Fits on Dask against Dask's own tools, on one cluster of local processes that holds the data."""
 
-import warnings
+import os
+from unittest.mock import patch
 
 import dask.array as da
 import numpy as np
 import pytest
 from dask_ml.linear_model import LinearRegression, LogisticRegression
 from distributed import Client, LocalCluster, wait
+from peers import coef_of, near
 
 import trigrad
 from trigrad.timing.scenarios import Scenario
@@ -17,7 +19,12 @@ ROWS, COLUMNS, CHUNK = 5_000_000, 20, 250_000
 @pytest.fixture(scope="module")
 def spread():
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster) as client:
+    # Starting workers sets thread limits in this process's environment too.
+    with (
+        patch.dict(os.environ),
+        LocalCluster(host="127.0.0.1", **settings) as cluster,
+        Client(cluster) as client,
+    ):
 
         def on_workers(array):
             chunks = np.split(array, ROWS // CHUNK)
@@ -29,18 +36,6 @@ def spread():
             return whole
 
         yield on_workers
-
-
-def coef_of(estimator, X, y):
-    def call():
-        with warnings.catch_warnings(action="ignore"):
-            return np.asarray(estimator.fit(X, y).coef_)
-
-    return call
-
-
-def near(expected, rtol):
-    return lambda coef: np.linalg.norm(coef - expected) <= rtol * np.linalg.norm(expected)
 
 
 def test_least_squares(race, spread):

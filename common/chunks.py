@@ -30,9 +30,9 @@ def spans(start: int, stop: int, size: int) -> list[slice]:
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
-def panels(width: int) -> list[slice]:
+def panels(width: int, most: int) -> list[slice]:
     """Groups of columns. A symmetric product needs only the pairs on and above its diagonal."""
-    count = min(width // 32 + 2, 4)
+    count = min(width // 32 + 2, most)
     return spans(0, width, -(-width // (4 * count)) * 4)  # the fast kernels take four at a time
 
 

@@ -169,11 +169,17 @@ class Examination:
         return bool(squares) and all(np.allclose(square, square.T, atol=0) for square in squares)
 
     def _with_skew_of(self, exact: Floats, gradient: Floats) -> Floats:
-        """Cholesky reads one triangle of a symmetric matrix, so only G + Gᵀ has a meaning."""
+        """Cholesky reads one triangle of a symmetric matrix, so only G + Gᵀ has a meaning.
+
+        This shares each such sum between the two triangles as the reference does.
+        """
         gradient = gradient.copy()
         for entries, side in symmetric_blocks(self._problem.layout):
             square = exact[entries].reshape(side, side)
-            gradient[entries] += ((square - square.T) / 2).ravel()
+            even = ((square + square.T) / 2).ravel()
+            gradient[entries] *= np.divide(
+                square.ravel(), even, out=np.ones(even.size), where=even != 0
+            )
         return gradient
 
     def _hessian_comparisons(self) -> Iterator[Comparison]:

@@ -50,6 +50,8 @@ def bench(
     """
     if not ((threads is None or threads >= 1) and 0 < timeout < math.inf):
         raise InputError("threads must be 1 or more, and timeout a number of seconds above 0.")
+    if remember and threads:
+        raise InputError("Timings under a thread limit cannot be remembered: they mislead auto.")
     if callable(loss):
         from trigrad.timing import functions
 

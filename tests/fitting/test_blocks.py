@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import dask.array as da
 import dask.dataframe as dd
@@ -97,7 +98,12 @@ def test_memory_map(backend):
 @pytest.fixture(scope="module")
 def cluster():
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with LocalCluster(host="127.0.0.1", **settings) as workers, Client(workers) as client:
+    # Starting workers sets thread limits in this process's environment too.
+    with (
+        patch.dict(os.environ),
+        LocalCluster(host="127.0.0.1", **settings) as workers,
+        Client(workers) as client,
+    ):
         yield client
 
 

@@ -20,6 +20,10 @@ NARROW = 250
 # Below this many numbers, starting threads costs more than they save.
 _ELEMENTS_PER_THREAD = 500_000
 
+# glibc gives memory back at once, and faults it in again for the next chunk, until it has seen
+# a large array freed. Any NumPy program shows it one sooner or later; this does so now.
+np.empty(2**20)
+
 
 def chunk_rows(width: int) -> int:
     """Rows in a chunk: small enough for the cache, tall enough for a fast matrix product."""

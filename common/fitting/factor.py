@@ -66,6 +66,12 @@ class Factor:
             solved += (vector - span @ (vector @ span)) / ridge
         return solved
 
+    def shortest(self, slopes: Floats) -> Floats:
+        """Of the slopes that give the same fitted values, the smallest when standardised."""
+        columns = self.root[:, : len(slopes)]
+        shortest: Floats = self.whitener @ ((columns @ slopes) @ (columns @ self.whitener))
+        return shortest
+
     def full_root(self) -> Floats:
         """Rows whose products are C, for a factor made without a ridge."""
         if not self.by_cholesky:

@@ -39,6 +39,10 @@ def look(
     own: Curvature | None = getattr(state, "curvature", None)
     direction: Any = getattr(state, "direction", None)
 
+    needs_flat = objective.may_separate and not tol
+    if own and needs_flat and not surely and not _is_flat(objective, state, direction):
+        return Outlook(np.full(len(positions), np.inf), 0.0)
+
     def along(direction: Floats, inflation: float = 1, leeway: float = 1) -> Outlook:
         errors = objective.errors(positions, state.position + direction, float(state.value))
         return Outlook(errors, tol or default_tol(objective.eps, inflation, leeway))
@@ -68,6 +72,18 @@ def look(
     flattest = np.linalg.norm(curvature.solve(state.position)) * objective.eps**0.5
     suspect = outlook.errors[-1] > _LONG or flattest > np.linalg.norm(state.position)
     return outlook._replace(separated=bool(suspect) and objective.is_separated(state.position))
+
+
+def is_on_level_floor(objective: Objective, state: Any) -> bool:
+    """Whether the gradient is all rounding, so that this is one of many equally good points.
+
+    Huber's loss has such floors. Newton's step along one is long, and means nothing.
+    """
+    rounded = None if objective.may_separate else objective.curvature(state.position, damping=1.0)
+    if rounded is None:
+        return False
+    optimum = state.position - rounded.solve(state.gradient)
+    return not objective.errors(state.position, optimum, float(state.value))
 
 
 def _is_flat(objective: Objective, state: Any, direction: Floats) -> bool:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trigrad.errors import InputError
 from trigrad.fitting.compression import CompressedObjective
-from trigrad.fitting.curvature import Curvature
+from trigrad.fitting.curvature import LEAST_DAMPING, Curvature
 from trigrad.fitting.factor import EPSILON, Factor, Request, factorize
 from trigrad.fitting.iteration import Goal, NotFiniteAtStart, Run, minimize
 from trigrad.fitting.objective import RowsObjective
@@ -23,8 +23,6 @@ from trigrad.text import counted
 
 # A relative change of the parameters that the loss, at its minimum, does not show.
 _TOO_SMALL_TO_SHOW = 1e-8
-# A new Hessian costs four passes or more: steps that leave this share of the distance cost less.
-_CHEAPER_TO_KEEP = 0.2
 
 
 @dataclass
@@ -36,6 +34,7 @@ class Problem:
     start: Floats
     targets: Targets | None = None  # not needed by squared losses
     curvature: Curvature | None = None  # near the start, if one is at hand
+    keep_below: float = 0  # steps that leave this share of the distance keep their Hessian
 
     def solver(self) -> Solver:
         options = self.options
@@ -44,7 +43,7 @@ class Problem:
             return GradientDescent(self.objective, options.learning_rate, options.momentum, watched)
         if options.solver == "lbfgs":
             return Lbfgs(self.objective)
-        return Newton(self.objective, self.curvature, _CHEAPER_TO_KEEP if self.curvature else 0)
+        return Newton(self.objective, self.curvature, self.keep_below)
 
     def run(self) -> Run:
         options = self.options
@@ -57,6 +56,10 @@ class Problem:
         if options.solver == "newton":
             if run.stop == "converged" and len(run.values) > 1 and run.error < _TOO_SMALL_TO_SHOW:
                 run.positions[-1] += run.state.direction  # a step more, which costs no pass
+            if self.survey.dependent and not options.l2 and options.init is None:
+                # Each Hessian scales the columns anew, so the steps drift among the best fits.
+                slopes = run.positions[-1, 1:] * self.objective.frame.stretch[1:]
+                run.positions[-1, 1:] = self.survey.shortest(slopes) * self.survey.spread[:-1]
         elif self.objective.loss.link and options.tol != 0 and run.stop in ("max_steps", "stalled"):
             # First-order methods creep too slowly to tell a far optimum from none; Newton can.
             ahead = minimize(self.objective, Newton(self.objective), run.positions[-1], Goal())
@@ -83,8 +86,12 @@ def prepare(rows: Rows, backend: Backend, options: Options) -> Problem:
         )
     survey = factorize(rows, backend, Request(options.intercept), gram)
     objective = RowsObjective(rows, backend, options, survey, targets.weight)
-    params = _good_start(survey, options) if free_start else _given_start(survey, options)
-    return Problem(rows, options, survey, objective, objective.from_data_units(params), targets)
+    if not free_start:
+        start = objective.from_data_units(_given_start(survey, options))
+        return Problem(rows, options, survey, objective, start, targets)
+    start, curvature = _good_start(objective, survey, options)
+    keep_below = _cheaper_to_keep(targets.columns) if curvature else 0
+    return Problem(rows, options, survey, objective, start, targets, curvature, keep_below)
 
 
 def _quadratic(rows: Rows, backend: Backend, options: Options) -> Problem:
@@ -120,8 +127,8 @@ def _from_sample(
         if survey.is_deficient:
             return None
         small = RowsObjective(sample, backend, options, survey, survey.weight)
-        start = small.from_data_units(_good_start(survey, options))
-        run = minimize(small, Newton(small, keep_below=0.4), start, Goal(tol=0.03, max_steps=25))
+        start, curvature = _good_start(small, survey, options)
+        run = minimize(small, Newton(small, curvature, 0.4), start, Goal(tol=0.03, max_steps=25))
     except InputError:
         return None  # the pass over all the rows will find the cause, and name its true row
     if not run.converged:
@@ -132,16 +139,36 @@ def _from_sample(
     # An outlier that the sample missed can make its optimum a hopeless start.
     if not objective.evaluate(position)[0] - last <= abs(first) + abs(last):
         return None
-    return Problem(rows, options, survey, objective, position, targets, small.curvature(position))
+    curvature, keep_below = small.curvature(position), max(0.2, _cheaper_to_keep(width))
+    return Problem(rows, options, survey, objective, position, targets, curvature, keep_below)
 
 
-def _good_start(survey: Factor, options: Options) -> Floats:
-    """The least-squares line where scores are in y's units; else the best constant."""
+def _cheaper_to_keep(width: int) -> float:
+    """The more columns, the more passes a new Hessian costs, and the slower the steps it beats."""
+    return min(0.05 + width / 150, 0.4)
+
+
+def _good_start(
+    objective: RowsObjective, survey: Factor, options: Options
+) -> tuple[Floats, Curvature | None]:
+    """The least-squares line where scores are in y's units; else the best constant.
+
+    With it comes the Hessian there, if that is worth keeping while steps go well.
+    """
     loss, slopes = options.loss_function, survey.whitener @ survey.projection
     if loss.link is None:
-        return np.append(survey.centre[-1] - survey.centre[:-1] @ slopes, slopes)
-    level = loss.score(float(survey.centre[-1])) if options.intercept else 0.0
-    return np.append(level, 0 * slopes)
+        level = survey.centre[-1] - survey.centre[:-1] @ slopes
+    else:
+        level, slopes = loss.score(float(survey.centre[-1])) * options.intercept, 0 * slopes
+    start = objective.from_data_units(np.append(level, slopes))
+    if objective.fuses:
+        return start, None
+    if loss.link is None or options.l2:
+        return start, objective.curvature(start)
+    # Equal scores curve every row alike, by the prediction's slope: the survey is the Hessian.
+    slope = np.diff(loss.predict(level + np.array([-1e-3, 1e-3]))).item() / 2e-3
+    factor = replace(survey, weight=survey.weight * slope)
+    return start, Curvature(factor, objective.frame, np.zeros(len(slopes)), LEAST_DAMPING)
 
 
 def _given_start(survey: Factor, options: Options) -> Floats:

@@ -32,6 +32,8 @@ def is_separated(
         settled = np.isin(y, loss.targets) & (np.abs(predicted - y) < near)
         return block._replace(weight=np.where(settled, 0.0, 1.0 if weight is None else weight))
 
+    # Shifted by one of their own values, columns that are constant on these rows become exactly 0.
+    request = request._replace(shift=None)
     try:
         return factorize(rows.mapped(unsettled), backend, request).rank < survey.rank
     except NoWeight:

@@ -214,6 +214,45 @@ def test_separation_on_each_backend_and_its_cure(backend, kind, dtype):
     assert trigrad.fit(X, y, loss=loss, backend=backend, dtype=dtype, l2=1e-3).converged
 
 
+@pytest.mark.parametrize("solver", ["auto", "newton"])
+@pytest.mark.parametrize("rows", [9_000, 40_000])
+def test_a_category_of_one_row_among_many_is_separation(backend, solver, rows):
+    x, y = np.arange(rows) == 17, np.random.default_rng(0).random(rows) < 0.02
+    with pytest.warns(trigrad.ConvergenceWarning, match="separated"):
+        trigrad.fit(x, y, loss="logistic", solver=solver, backend=backend)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_huber_converges_on_a_level_floor(seed):
+    # A category whose two rows are outliers on opposite sides has a range of best coefficients.
+    random = np.random.default_rng(seed)
+    x, y = 500.0 + (np.arange(200) < 2), random.normal(size=200)
+    y[:2] = -30, 40
+    result = trigrad.fit(x, y, loss="huber", delta=0.3)
+    assert result.converged and -30 < result.predict(501).item() < 40
+    assert abs(np.clip(result.predict(x) - y, -0.3, 0.3).sum()) < 1e-6
+
+
+@pytest.mark.parametrize("solver", ["auto", "newton"])
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_dependent_columns_share_their_effect_by_least_size(backend, solver, loss):
+    X, y, *_ = Scenario(400, 2, loss).block()
+    mixing = np.array([[1, 0, 1], [0, 1, 2]])
+    spread = (X @ mixing).std(axis=0)
+    expected = np.linalg.pinv(mixing / spread) @ glm(X, y, loss).params[1:] / spread
+    with pytest.warns(trigrad.TrigradWarning, match="dependent"):
+        result = trigrad.fit(X @ mixing, y, loss=loss, solver=solver, backend=backend)
+    assert_allclose(result.coef, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_a_kept_hessian_costs_no_digits(backend, loss):
+    X, y, *_ = Scenario(2000, 70, loss).block()
+    expected = glm(X, y, loss).params
+    found = trigrad.fit(X, y, loss=loss, backend=backend).path[-1]
+    assert np.linalg.norm(found - expected) < 1e-9 * np.linalg.norm(expected)
+
+
 def test_classes_that_barely_overlap_converge():
     x = np.linspace(-1, 1, 2000)
     y = x > 0

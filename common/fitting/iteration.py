@@ -9,7 +9,7 @@ import numpy as np
 
 from trigrad.errors import InputError
 from trigrad.fitting.objective import Objective
-from trigrad.fitting.outlook import Outlook, default_tol, is_on_level_floor, look
+from trigrad.fitting.outlook import Outlook, default_tol, look
 from trigrad.fitting.solvers import Solver
 from trigrad.interface import Floats
 from trigrad.text import progress
@@ -88,8 +88,6 @@ class _Iteration:
         if self._stalled and not goal.tol:
             # A solver that rounding has stopped has done all that the default asks of it.
             outlook = outlook._replace(tol=default_tol(self._objective.eps, math.inf))
-            if not outlook.is_close and is_on_level_floor(self._objective, self._state):
-                outlook.errors[-1] = 0
         may_stop = outlook.is_close and goal.tol != 0
         close = _first(outlook.errors <= outlook.tol) if may_stop else None
         if reached is not None and (close is None or reached <= close):

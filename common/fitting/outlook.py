@@ -64,6 +64,12 @@ def look(
         curvature, direction = found, -found.solve(state.gradient)
         outlook = along(direction, curvature.factor.inflation)
     if not objective.may_separate:
+        if outlook.errors[-1] > _LONG and _is_flat(objective, state, direction):
+            # Huber's loss can have a level floor, along which a long step gains nothing.
+            bowl = objective.curvature(state.position, damping=1.0)
+            floor = along(-bowl.solve(state.gradient)) if bowl else outlook
+            if floor.errors[-1] < objective.eps**0.75:
+                return floor
         return outlook
     if not _is_flat(objective, state, direction):
         return outlook if tol else outlook._replace(tol=0.0)  # some row's score is still on its way
@@ -72,18 +78,6 @@ def look(
     flattest = np.linalg.norm(curvature.solve(state.position)) * objective.eps**0.5
     suspect = outlook.errors[-1] > _LONG or flattest > np.linalg.norm(state.position)
     return outlook._replace(separated=bool(suspect) and objective.is_separated(state.position))
-
-
-def is_on_level_floor(objective: Objective, state: Any) -> bool:
-    """Whether the gradient is all rounding, so that this is one of many equally good points.
-
-    Huber's loss has such floors. Newton's step along one is long, and means nothing.
-    """
-    rounded = None if objective.may_separate else objective.curvature(state.position, damping=1.0)
-    if rounded is None:
-        return False
-    optimum = state.position - rounded.solve(state.gradient)
-    return not objective.errors(state.position, optimum, float(state.value))
 
 
 def _is_flat(objective: Objective, state: Any, direction: Floats) -> bool:

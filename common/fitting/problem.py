@@ -54,18 +54,26 @@ class Problem:
             refuse_nonfinite(self.rows)
             raise
         if options.solver == "newton":
-            if run.stop == "converged" and len(run.values) > 1 and run.error < _TOO_SMALL_TO_SHOW:
-                run.positions[-1] += run.state.direction  # a step more, which costs no pass
-            if self.survey.dependent and not options.l2 and options.init is None:
-                # Each Hessian scales the columns anew, so the steps drift among the best fits.
-                slopes = run.positions[-1, 1:] * self.objective.frame.stretch[1:]
-                run.positions[-1, 1:] = self.survey.shortest(slopes) * self.survey.spread[:-1]
+            run.positions[-1] = self._polished(run)
         elif self.objective.loss.link and options.tol != 0 and run.stop in ("max_steps", "stalled"):
             # First-order methods creep too slowly to tell a far optimum from none; Newton can.
             ahead = minimize(self.objective, Newton(self.objective), run.positions[-1], Goal())
             if ahead.stop == "separated":
                 return run._replace(stop="separated")
         return run
+
+    def _polished(self, run: Run) -> Floats:
+        """Newton's last position, improved in ways that cost no pass and leave the loss alone."""
+        position = run.positions[-1]
+        if run.stop == "converged" and len(run.values) > 1:
+            further = position + run.state.direction
+            if self.objective.errors(position, further, run.values[-1]) < _TOO_SMALL_TO_SHOW:
+                position = further
+        if self.survey.dependent and not self.options.l2 and self.options.init is None:
+            # Each Hessian scales the columns anew, so the steps drift among the best fits.
+            slopes = self.survey.shortest(position[1:] * self.objective.frame.stretch[1:])
+            position = np.append(position[0], slopes * self.survey.spread[:-1])
+        return np.asarray(position)
 
 
 def prepare(rows: Rows, backend: Backend, options: Options) -> Problem:

@@ -66,7 +66,7 @@ def _arrays_in(result: Any) -> list[Floats]:
         result = list(result.values())
     try:
         parts = result if isinstance(result, tuple | list) else [result]
-        return [to_numpy(part).real.astype(float) for part in parts]
+        return [to_numpy(part).astype(complex).real for part in parts]
     except (TypeError, ValueError):
         return []
 

@@ -154,7 +154,7 @@ def logistic(xp):
     return loss
 
 
-@pytest.mark.parametrize("data", ["torch", "jax", "jax, data that it shares"])
+@pytest.mark.parametrize("data", ["torch", "jax", "jax, shared data", "jax, both from NumPy"])
 def test_traced_against_native(data, race):
     random = np.random.default_rng(0)
     X, y, w = random.normal(size=(100_000, 20)), random.random(100_000), random.normal(size=20) / 9
@@ -173,7 +173,8 @@ def test_traced_against_native(data, race):
         compiled = jax.jit(jax.value_and_grad(logistic(jax.numpy)))
         with jax.enable_x64(True):
             arrays = jax.numpy.array(X), jax.numpy.array(y)
-        X, y = (X, y) if data == "jax" else map(np.asarray, arrays)
+        X, y = map(np.asarray, arrays) if "shared" in data else (X, y)
+        arrays = (X, y) if "NumPy" in data else arrays
 
         def native():
             with jax.enable_x64(True):

@@ -46,12 +46,14 @@ def test_a_line_against_scikit_learn(race):
 
 
 @pytest.mark.parametrize("loss", ["logistic", "poisson"])
-@pytest.mark.parametrize(("rows", "columns"), [(500_000, 20), (100_000, 100)])
-def test_glm(race, loss, rows, columns):
+@pytest.mark.parametrize(
+    ("rows", "columns", "target"), [(500_000, 20, 3), (100_000, 100, 3), (6_000, 80, 1.3)]
+)
+def test_glm(race, loss, rows, columns, target):
     X, y, *_ = Scenario(rows, columns, loss).block()
     peers = glm_peers(loss, X, y)
     right = near(peers["newton-cholesky"](), 1e-5)
-    race(lambda: trigrad.fit(X, y, loss=loss).coef, peers, right, 3, floor=lambda: X.T @ X)
+    race(lambda: trigrad.fit(X, y, loss=loss).coef, peers, right, target, floor=lambda: X.T @ X)
 
 
 def test_data_frame_through_the_regressor(race):

@@ -206,10 +206,12 @@ class Examination:
             return self._report("correct", cause, None, first)
         unsure = np.flatnonzero(~first.confirmed)
         names = map(context_of(self._problem, [], first).name, unsure[:3])
+        advice = "Try another point, or leave a large constant out of the loss"
+        if self._precision.doubt:
+            advice = "Pass rtol=1e-9 and atol=1e-12 to solve_ivp, whose own error is too large"
         cause = (
             "no entry is clearly wrong, but the loss is too noisy, flat or rough to confirm "
-            f"{listing([*names, *['others'] * (unsure.size > 3)])}. "
-            "Try another point, or leave a large constant out of the loss"
+            f"{listing([*names, *['others'] * (unsure.size > 3)])}. {advice}"
         )
         return self._report("inconclusive", cause, None, first)
 

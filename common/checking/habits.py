@@ -25,13 +25,16 @@ _SINGLE_NAMES = {"float32", "single", "f4"}
 _SOLVER_NAMES = {"tol", "rtol", "atol", "xtol", "tolerance", "solve_ivp", "odeint", "quad"}
 _SOLVER_NAMES |= {"minimize", "minimize_scalar", "fsolve", "root", "newton", "cg", "gmres"}
 _SOLVER_ERROR = 1e-5
+# solve_ivp's default tolerance is 1e-3 a step, and its slopes are rougher than its values.
+_LOOSE_SOLVER_ERROR = 0.05
 # So is one with a constant this small: a guard against division by 0, or the end of an iteration.
 _LARGEST_EPSILON = 1e-7
 
 
 def precision(things: Iterable[Any], dtypes: Iterable[np.dtype[Any]]) -> Precision:
     """From the types in use, and from the tolerances and epsilons in the user's code."""
-    kinds, names, constants = set(dtypes), set(), [0.0]
+    kinds, names = set(dtypes), set()
+    constants: list[Any] = [0.0]
     for thing in things:
         if isinstance(thing, FunctionType) and is_users(thing):
             names |= names_in(thing.__code__) | set(thing.__code__.co_varnames)
@@ -49,7 +52,11 @@ def precision(things: Iterable[Any], dtypes: Iterable[np.dtype[Any]]) -> Precisi
     solver = _SOLVER_ERROR if names & _SOLVER_NAMES else 0
     relative = max(math.sqrt(eps), min(100 * epsilon, _SOLVER_ERROR), solver)
     # Nobody asked about a probe, so a fault there has to be plain; and an epsilon counts for more.
-    return Precision(eps, relative, max(8 * relative, min(30 * math.sqrt(epsilon), 1e-3)))
+    at_probes = max(8 * relative, min(30 * math.sqrt(epsilon), 1e-3))
+    keywords = (word for group in constants if isinstance(group, tuple) for word in group)
+    has_rtol = "rtol" in names or any(isinstance(word, str) and word == "rtol" for word in keywords)
+    is_loose = "solve_ivp" in names and not has_rtol
+    return Precision(eps, relative, at_probes, _LOOSE_SOLVER_ERROR * is_loose)
 
 
 def differ(first: Any, second: Any) -> bool:

@@ -50,6 +50,7 @@ class Precision(NamedTuple):
     eps: float  # of the coarsest type that the user computes in
     relative: float  # the share by which an entry may be off at `at`
     at_probes: float
+    doubt: float  # a miss of up to this share may be a loose solver's, and proves nothing
 
 
 class Judge:
@@ -112,6 +113,7 @@ class Judge:
                 waiting += np.array_split(group, min(group.size, _GROUPS))[::-1]
         if found.wrong.any():
             unrest = self._unrest(x, max(64 * self._precision.eps, 3e-6 if is_probe else 1e-7))
+            found.tolerance += self._precision.doubt * np.fmax(abs(found.reference), self._typical)
             found.wrong &= ~(np.abs(hand - found.reference) <= found.tolerance + unrest)
         return found
 

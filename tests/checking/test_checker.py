@@ -8,6 +8,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.integrate import solve_ivp
 from scipy.optimize import Bounds
 
 import trigrad
@@ -127,6 +128,24 @@ def test_a_boosting_objective(factor):
     )
     expected = ("gradient", None) if factor == 1 else ("Hessian", "scale")
     assert (report.subject, report.kind) == expected
+
+
+@pytest.mark.parametrize("at", [(1.1, 1.5), (0.3, 4.0), (2.5, 1.0)])
+def test_a_loose_ode_solver_accuses_only_of_plain_faults(at):
+    def loose(p):
+        return solve_ivp(lambda t, u: -p[0] * u, (0, 3), [p[1]]).y[0, -1]
+
+    def tight(p):
+        return solve_ivp(lambda t, u: -p[0] * u, (0, 3), [p[1]], rtol=1e-9, atol=1e-12).y[0, -1]
+
+    def times(factor):
+        return lambda p: factor * np.exp(-3 * p[0]) * np.array([-3 * p[1], 1])
+
+    report = trigrad.check(loose, times(1), at)
+    assert report.verdict == "correct" or "Pass rtol" in report.cause
+    assert trigrad.check(loose, times(2), at).kind == "scale"
+    assert trigrad.check(tight, times(1), at).verdict == "correct"
+    assert trigrad.check(tight, times(1.01), at).verdict == "wrong"
 
 
 def test_a_full_hessian():

@@ -25,10 +25,10 @@ _SINGLE_NAMES = {"float32", "single", "f4"}
 _SOLVER_NAMES = {"tol", "rtol", "atol", "xtol", "tolerance", "solve_ivp", "odeint", "quad"}
 _SOLVER_NAMES |= {"minimize", "minimize_scalar", "fsolve", "root", "newton", "cg", "gmres"}
 _SOLVER_ERROR = 1e-5
-# solve_ivp's default tolerance is 1e-3 a step, and its slopes are rougher than its values.
-_LOOSE_SOLVER_ERROR = 0.05
 # So is one with a constant this small: a guard against division by 0, or the end of an iteration.
 _LARGEST_EPSILON = 1e-7
+# solve_ivp's default tolerance is 1e-3 a step, and its slopes are rougher than its values.
+_LOOSE_SOLVER_ERROR = 0.05
 
 
 def precision(things: Iterable[Any], dtypes: Iterable[np.dtype[Any]]) -> Precision:

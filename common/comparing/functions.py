@@ -144,7 +144,7 @@ def _descend(name: str, problem: Problem, goal: Goal) -> Minimum:
 class _FunctionObjective:
     """Large parameters are counted in units of their starting size, to even out the valley."""
 
-    may_separate = False
+    may_separate = may_level = False
 
     def __init__(self, function: ValueAndGrad, problem: Problem) -> None:
         self._function, self._start = function, problem.start

@@ -25,6 +25,7 @@ _HARMLESS_OFFSET = {"float64": 100, "float32": 2}
 class Objective(Protocol):
     eps: float  # of the precision that it computes in
     may_separate: bool
+    may_level: bool  # whether its minimum can be a level floor, as Huber's can
 
     def evaluate(self, position: Floats) -> tuple[float, Floats]: ...
 
@@ -58,6 +59,7 @@ class RowsObjective:
     ) -> None:
         self.backend, self.loss, self.eps = backend, options.loss_function, EPSILON[backend.dtype]
         self._survey, self.may_separate = survey, self.loss.link is not None
+        self.may_level = not (self.may_separate or self.loss.constant_curvature)
         self._mean, self._spread = survey.centre[:-1], survey.spread[:-1]
         self._centre = self._mean if options.scale else np.zeros_like(self._mean)
         shift = shift_for_loading(survey, backend)

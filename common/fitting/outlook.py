@@ -41,7 +41,7 @@ def look(
 
     needs_flat = objective.may_separate and not tol
     if own and needs_flat and not surely and not _is_flat(objective, state, direction):
-        return Outlook(np.full(len(positions), np.inf), 0.0)
+        return Outlook(np.full(len(positions), np.inf), 0.0)  # no error, however small, ends it
 
     def along(direction: Floats, inflation: float = 1, leeway: float = 1) -> Outlook:
         errors = objective.errors(positions, state.position + direction, float(state.value))
@@ -63,13 +63,13 @@ def look(
             return along(direction)
         curvature, direction = found, -found.solve(state.gradient)
         outlook = along(direction, curvature.factor.inflation)
+    if objective.may_level and outlook.errors[-1] > _LONG and _is_flat(objective, state, direction):
+        # Along a level floor a long step gains nothing. In a bowl the step would be rounding alone.
+        bowl = objective.curvature(state.position, damping=1.0)
+        assert bowl
+        if (floor := along(-bowl.solve(state.gradient))).errors[-1] < objective.eps**0.75:
+            return floor
     if not objective.may_separate:
-        if outlook.errors[-1] > _LONG and _is_flat(objective, state, direction):
-            # Huber's loss can have a level floor, along which a long step gains nothing.
-            bowl = objective.curvature(state.position, damping=1.0)
-            floor = along(-bowl.solve(state.gradient)) if bowl else outlook
-            if floor.errors[-1] < objective.eps**0.75:
-                return floor
         return outlook
     if not _is_flat(objective, state, direction):
         return outlook if tol else outlook._replace(tol=0.0)  # some row's score is still on its way
